@@ -1,0 +1,42 @@
+"""Federated continual learning (HERO) and model-heterogeneous federated learning (HtFLlib) on Flower.
+
+Public names are imported on first use, since a deployed site starts a new process for every message.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from hero_flwr import offline
+
+__version__ = "0.1.0"
+
+offline.silence()
+
+_PUBLIC = {
+    "run": "api:run",
+    "stream": "api:stream",
+    "export": "api:export",
+    "data": "api:data",
+    "list": "api:catalogue",
+    "Result": "api:Result",
+    "HeroError": "errors:HeroError",
+    "InputError": "errors:InputError",
+    "RunError": "errors:RunError",
+    "Method": "methods:Method",
+    "Settings": "config:Settings",
+    "setting": "config:setting",
+    "Strategy": "strategies.base:Strategy",
+    "Client": "clients.base:Client",
+}
+__all__ = [name for name in _PUBLIC if name != "list"]  # a star import must not hide the builtin
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'hero_flwr' has no attribute {name!r}")
+    module, attribute = _PUBLIC[name].split(":")
+    return getattr(import_module(f"hero_flwr.{module}"), attribute)
+
+
+def __dir__() -> list[str]:
+    return sorted([*_PUBLIC, "__version__"])

@@ -1,0 +1,3 @@
+from hero_flwr.cli.main import main
+
+main()

@@ -1,0 +1,178 @@
+"""YAML files, presets and KEY=VALUE overrides, merged into one mapping of dotted keys."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from hero_flwr import files, lookup
+from hero_flwr.config.presets import presets
+from hero_flwr.errors import InputError, suggest
+
+Keys = dict[str, Any]
+Source = str | os.PathLike[str] | Mapping[str, Any] | None
+
+MAX_BYTES = 1 << 20
+MAX_VALUES = 100_000
+_NAMED = ("dataset", "model", "method", "engine")
+_RECORDS = ("format", "versions", "benchmark_version", "fingerprint", "description")
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads 1e-3 as a number and 010 as ten, leaves dates and 1:30 as text, refuses a repeated key."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in lines:
+                raise InputError(f"{name} is given twice, on lines {lines[name]} and {line}. Keep one.")
+            lines[name] = line
+        return super().construct_mapping(node, deep)
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in rules if not tag.endswith((":int", ":float", ":timestamp"))]
+    for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+_Loader.add_implicit_resolver("!int", re.compile(r"[-+]?\d[\d_]*$"), list("-+0123456789"))
+_Loader.add_implicit_resolver(
+    "!float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"), list("-+.0123456789")
+)
+_Loader.add_constructor("!int", lambda _, node: int(node.value.replace("_", "")))
+_Loader.add_constructor("!float", lambda _, node: float(node.value))
+
+
+def gather(source: Source, overrides: Mapping[str, Any]) -> Keys:
+    """What the user set: `source`, then `overrides` on top."""
+    base, top = read(source), flatten(overrides)
+    for section in ("method", "dataset"):
+        name = f"{section}.name"
+        if name in base and top.get(name, base[name]) != base[name]:
+            # The file's other keys in this section were meant for the method or dataset that it named.
+            base = {key: value for key, value in base.items() if not key.startswith(f"{section}.")}
+    return base | top
+
+
+def read(source: Source) -> Keys:
+    if source is None or source == "":
+        return {}
+    if isinstance(source, Mapping):
+        return flatten({key: value for key, value in source.items() if key not in _RECORDS})
+    path = Path(source).expanduser()
+    if not path.is_file():
+        known = presets()
+        if str(source) not in known:
+            raise InputError(f"{source} is neither a file nor a preset. {suggest(path.stem, known)}")
+        path = known[str(source)]
+    try:
+        content = _parse(_text(path))
+        if not isinstance(content, dict | None):
+            raise InputError("it must hold `key: value` lines, such as `seed: 1`.")
+        files.check_format((content or {}).get("format", files.FORMAT), "it")
+        keys = read(content or {})
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return {key: _beside(path.parent, key, value) for key, value in keys.items()}
+
+
+def parse_overrides(pairs: Iterable[str]) -> Keys:
+    """KEY=VALUE arguments, of which a later one beats an earlier one."""
+    keys: Keys = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"{pair!r} is not KEY=VALUE. Write it without spaces, as in train.lr=0.01.")
+        try:
+            literal = key.endswith(".path") and text not in ("", "null")
+            keys |= flatten({key.strip(): text if literal else _parse(text)})
+        except InputError as error:
+            raise InputError(f"{pair}: {error}") from None
+    return keys
+
+
+def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Keys:
+    keys: Keys = {}
+    for name, value in tree.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping):
+            found = flatten(value, f"{key}.")
+        elif value is None and "." not in key and key != "seed":
+            found = {}  # a section whose lines are all commented out
+        else:
+            found = {f"{key}.name" if key in _NAMED else key: _plain(value)}
+        for repeated in found.keys() & keys.keys():
+            raise InputError(f"{repeated} is given twice. Keep one.")
+        keys |= found
+    return keys
+
+
+def nest(keys: Mapping[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in keys.items():
+        *sections, leaf = key.split(".")
+        node: Any = tree
+        for section in sections:
+            node = node.setdefault(section, {}) if isinstance(node, dict) else None
+        if not isinstance(node, dict) or isinstance(node.get(leaf), dict):
+            raise InputError(f"{key} clashes with another key: one name is both a value and a section.")
+        node[leaf] = value
+    return tree
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _text(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError("a config may have at most 1 MiB. Give data as dataset.path=FILE.")
+    raw = path.read_bytes()
+    try:
+        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    return re.sub(r"(?m)^[ \t]+|[ \t]+$", lambda blank: blank[0].expandtabs(4), text)
+
+
+def _parse(text: str) -> Any:
+    try:
+        content = yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1} " if error.problem_mark else ""
+        raise InputError(f"{line}is not valid YAML: {error.problem}. Check its indent and quotes.") from None
+    except InputError:
+        raise
+    except (yaml.YAMLError, RecursionError, ValueError):
+        raise InputError("it is not YAML text. Save it as plain text.") from None
+    pending, count = [(content, 0)], 0
+    while pending:  # aliases can make a short text unfold without end
+        (node, depth), count = pending.pop(), count + 1
+        if count > MAX_VALUES or depth > 20:
+            raise InputError(f"a config may hold at most {MAX_VALUES:,} values, 20 levels deep.")
+        if isinstance(node, dict | list):
+            pending.extend(
+                (child, depth + 1) for child in (node.values() if isinstance(node, dict) else node)
+            )
+    return content
+
+
+def _beside(folder: Path, key: str, value: Any) -> Any:
+    """A relative path means the working directory's file, or else the one beside the config."""
+    if isinstance(value, list):
+        return [_beside(folder, key, item) for item in value]
+    if not isinstance(value, str):
+        return value
+    is_path = key == "dataset.path" or key.startswith("model.weights.")
+    path = Path(value) if is_path else lookup.source_file(value)
+    return str(folder / value) if path and not path.exists() and (folder / path).exists() else value

@@ -1,0 +1,124 @@
+"""Every shared setting. The defaults are the demo's; None leaves the choice to the data or the machine."""
+
+from typing import Any, Literal
+
+from pydantic import ConfigDict
+
+from hero_flwr.config.base import Settings, setting
+
+Scenario = Literal["class-il", "domain-il", "static"]
+Partition = Literal["dirichlet", "htfllib-dirichlet", "pathological", "feature-shift", "natural"]
+
+
+class Named(Settings):
+    """A section whose further keys belong to whatever it names."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class DatasetSettings(Named):
+    name: str = setting("digits", "A name from `hero list datasets`, or `file.py:READER`.")
+    path: str | None = setting(None, "The dataset's file or folder. Unset, a public dataset is downloaded.")
+
+
+class StreamSettings(Settings):
+    scenario: Scenario | None = setting(None, "How the data changes over time. Default: the dataset's own.")
+    partition: Partition | None = setting(
+        None, "How samples reach clients. Default: `natural` if the data names clients, else `dirichlet`."
+    )
+    tasks: int | None = setting(
+        None, "T. Default: 5 for `class-il`, every domain for `domain-il`, 1 for `static`.", ge=1, le=200
+    )
+    clients: int | None = setting(None, "K. Default: the dataset's own clients, else 10.", ge=1, le=10_000)
+    alpha: float = setting(1.0, "α of the Dirichlet split; smaller is more skewed.", ge=0.001, le=1_000_000)
+    rho: float = setting(0.0, "ρ, the mismatch between the clients' task orders.", ge=0, le=1)
+    participation: float = setting(1.0, "C, the share of clients that trains in a round.", gt=0, le=1)
+    rounds: int = setting(5, "R, the rounds in each stage.", ge=1, le=100_000)
+    classes_per_client: int = setting(2, "For the `pathological` partition.", ge=1)
+    balanced: bool = setting(False, "For `pathological`: give a class's holders equal shares.")
+    pooled: bool | None = setting(
+        None,
+        "Merge the dataset's splits and cut each client's share 3:1. Default: only for HtFLlib's "
+        "partitions, and for `natural` clients that lack a split.",
+    )
+    validation: float = setting(0.0, "The share of each training shard held out for tuning.", ge=0, lt=1)
+    train_per_class: int | None = setting(None, "Use at most this many training samples of a class.", ge=1)
+    min_train: int = setting(2, "The fewest training samples in a `dirichlet` shard.", ge=1)
+    min_test: int = setting(1, "The fewest test samples in a `dirichlet` shard.", ge=0)
+
+
+class ModelSettings(Settings):
+    name: str | list[str] = setting(
+        "mlp", "An architecture, a group, `file.py:factory`, or a list that is dealt to the clients in turn."
+    )
+    clients: dict[int, str] = setting({}, "Architectures of single clients, as in `model.clients.3=cnn`.")
+    weights: dict[int, str] = setting({}, "Files of initial weights for single clients.")
+    feature_dim: int | None = setting(
+        None,
+        "The width that features are pooled to. Default: native, or 512 among mixed models.",
+        ge=1,
+        le=65_536,
+    )
+    head: Literal["incremental", "full"] = setting(
+        "incremental", "Whether the loss covers only the classes that a client has seen, or all."
+    )
+    auxiliary: str | None = setting(None, "The shared small model of FML and its kin. Default: the first.")
+
+
+class MethodChoice(Named):
+    name: str = setting("fedavg", "A name from `hero list methods`, or `file.py:METHOD`.")
+
+
+class TrainSettings(Settings):
+    epochs: int = setting(2, "E, the local epochs in a round.", ge=1, le=10_000)
+    batch_size: int = setting(16, "Samples in a step.", ge=1)
+    lr: float = setting(0.05, "The learning rate.", ge=0)
+    momentum: float = setting(0.0, "SGD's momentum. Optimizers start afresh in every round.", ge=0, lt=1)
+    weight_decay: float = setting(0.0, "The L2 penalty.", ge=0)
+    optimizer: Literal["sgd", "adam", "adamw"] = setting("sgd", "The local optimizer.")
+    schedule: Literal["constant", "cosine", "step"] = setting(
+        "constant", "The rate over a stage's rounds; `step` divides it by 5 at 50%, 75% and 90%."
+    )
+    shuffle: bool = setting(True, "Draw a new sample order for each epoch.")
+    drop_last: bool = setting(False, "Skip a short last batch, unless it is the only one.")
+    augment: bool = setting(False, "Crop (padding 4) and flip images at random.")
+    replay: int = setting(0, "How many samples of finished tasks each client keeps and trains on.", ge=0)
+    pretrain_epochs: int = setting(0, "Epochs that each client trains alone before round 1.", ge=0, le=10_000)
+
+
+class EvalSettings(Settings):
+    every: int = setting(0, "Rounds between extra evaluations; 0 scores only at a stage's end.", ge=0)
+    global_test: bool = setting(False, "Also score every client on all clients' test samples.")
+
+
+class EngineSettings(Settings):
+    name: Literal["ray", "inprocess"] = setting("ray", "What carries the messages in `hero run`.")
+    workers: int | None = setting(None, "Clients that run at once. Default: what fits the machine.", ge=1)
+    gpus_per_client: float | None = setting(None, "Each worker's GPU share. Default: an even split.", ge=0)
+    address: str | None = setting(None, "An existing Ray cluster, as `host:port`.")
+    threads: int = setting(1, "Torch threads of the server and of each client. It changes last bits.", ge=1)
+    deterministic: bool = setting(False, "Use only deterministic kernels on a GPU.")
+
+
+class FaultSettings(Settings):
+    policy: Literal["stop", "wait", "quorum"] = setting("stop", "What a slow, lost or failing site leads to.")
+    timeout: float | None = setting(None, "Seconds after which a site is slow. Default: no limit.", gt=0)
+    quorum: float = setting(0.5, "For `quorum`: the share of the asked sites that must reply.", gt=0, le=1)
+    join_timeout: float = setting(300.0, "Seconds to wait for a site to connect, or to come back.", gt=0)
+    max_reply_mb: float = setting(2048.0, "The largest reply that is accepted, in MiB.", gt=0)
+
+
+class Config(Settings):
+    seed: int = setting(0, "The origin of every random draw.", ge=0, lt=2**63)
+    dataset: DatasetSettings = DatasetSettings()
+    stream: StreamSettings = StreamSettings()
+    model: ModelSettings = ModelSettings()
+    method: MethodChoice = MethodChoice()
+    train: TrainSettings = TrainSettings()
+    eval: EvalSettings = EvalSettings()
+    engine: EngineSettings = EngineSettings()
+    faults: FaultSettings = FaultSettings()

@@ -1,0 +1,97 @@
+"""Files that are whole or absent, and stamped with the version of their format."""
+
+import csv
+import hashlib
+import io
+import json
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hero_flwr.errors import InputError
+
+FORMAT = 1
+"""The version of streams, runs, checkpoints, client state and exports. See docs/files.md."""
+
+PARTIAL = ".partial"
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Replace `path` in one step: a crash or a full disk leaves the old content."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}{PARTIAL}")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Mapping[str, Any], indent: int | None = None) -> None:
+    separators = None if indent else (",", ":")
+    text = json.dumps({"format": FORMAT, **content}, indent=indent, separators=separators, allow_nan=False)
+    write_bytes(path, f"{text}\n".encode())
+
+
+def write_yaml(path: Path, content: Mapping[str, Any]) -> None:
+    text = yaml.safe_dump({"format": FORMAT, **content}, sort_keys=False, allow_unicode=True, width=110)
+    write_bytes(path, text.encode())
+
+
+def read(path: Path) -> dict[str, Any]:
+    """A JSON or YAML file that this library wrote, without its stamp."""
+    try:
+        raw = path.read_bytes()
+        content = json.loads(raw) if path.suffix == ".json" else yaml.safe_load(raw)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check that the folder is whole.") from None
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is damaged (it holds no named fields). Restore it from a copy.")
+    check_format(content.pop("format", FORMAT), path)
+    return content
+
+
+def check_format(version: object, path: Path | str) -> None:
+    if version != FORMAT:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads version {FORMAT}. "
+            "Upgrade hero_flwr to open it."
+        )
+
+
+def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+    """CSV in which None is an empty cell and a spreadsheet takes no text for a formula."""
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows([_inert(cell) for cell in row] for row in rows)
+    return buffer.getvalue().encode()
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def digest(content: object) -> str:
+    """A short, stable hash of JSON-like content."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    """What a folder holds, sorted, less hidden files and what file managers leave behind."""
+    strays = {"thumbs.db", "desktop.ini", "__macosx", "lost+found"}
+    return sorted(p for p in folder.iterdir() if p.name[0] != "." and p.name.lower() not in strays)
+
+
+def require_empty(folder: Path, what: str) -> None:
+    if folder.exists() and (not folder.is_dir() or visible_entries(folder)):
+        raise InputError(f"{folder} already holds other files. Give --out a new folder for the {what}.")

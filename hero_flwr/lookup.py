@@ -1,0 +1,100 @@
+"""Names to objects: the library's own by name, anyone's as `module:object` or `file.py:object`."""
+
+import hashlib
+import importlib
+import importlib.util
+import pkgutil
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+from hero_flwr.errors import InputError, suggest
+
+T = TypeVar("T")
+
+
+def is_reference(name: str) -> bool:
+    return ":" in name
+
+
+def source_file(reference: str) -> Path | None:
+    """The file that a `file.py:object` reference names."""
+    module = reference.rpartition(":")[0]
+    return Path(module) if module.endswith(".py") else None
+
+
+def anchored(name: str) -> str:
+    """The name in a form that means the same in a process with another working directory."""
+    if not is_reference(name):
+        return name
+    module, _, attribute = name.rpartition(":")
+    file = source_file(name)
+    if file is None and Path(f"{module}.py").is_file():
+        file = Path(f"{module}.py")
+    if file is None and module not in sys.modules and Path(f"{module.replace('.', '/')}.py").is_file():
+        file = Path(f"{module.replace('.', '/')}.py")
+    return f"{file.expanduser().resolve()}:{attribute}" if file else name
+
+
+def portable(name: str) -> str:
+    """The name without the folder of its file, for seeds, comparisons and tables."""
+    file = source_file(name)
+    return f"{file.name}:{name.rpartition(':')[2]}" if file else name
+
+
+def load(reference: str) -> Any:
+    """The object that a reference names. Only settings name code: data files and messages never do."""
+    module_name, _, attribute = anchored(reference).rpartition(":")
+    try:
+        is_file = module_name.endswith(".py")
+        module = _import_file(Path(module_name)) if is_file else importlib.import_module(module_name)
+    except InputError:
+        raise
+    except Exception as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == module_name]
+        line = f" at line {frames[-1].lineno}" if frames else ""
+        raise InputError(
+            f"Cannot import {module_name}{line}: {type(error).__name__}: {error}. "
+            "Name an importable module or a .py file, as in my_file.py:OBJECT."
+        ) from None
+    if not hasattr(module, attribute):
+        public = [name for name in vars(module) if not name.startswith("_")]
+        raise InputError(f"{module_name} defines no {attribute}. {suggest(attribute, public)}")
+    return getattr(module, attribute)
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path before the colon.")
+    name = "hero_user_" + hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()[:12]
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # the file may import its neighbours
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def find(key: str, name: str, known: Mapping[str, T]) -> T:
+    """The entry of `known` for the setting `key`, in any letter case."""
+    for candidate, entry in known.items():
+        if candidate.lower() == name.lower():
+            return entry
+    raise InputError(f"{key}={name} is not known. {suggest(name, known)} Name your own as file.py:OBJECT.")
+
+
+def declarations(package: str, attribute: str) -> Iterator[Any]:
+    """`attribute` of every module of `package` that has one, so that adding a file registers it."""
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        found = getattr(importlib.import_module(f"{package}.{module.name}"), attribute, None)
+        if found is not None:
+            yield found
