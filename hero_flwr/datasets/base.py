@@ -1,0 +1,152 @@
+"""What a reader is given and what it returns."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from hero_flwr.config import Settings
+from hero_flwr.errors import InputError
+
+Modality = Literal["image", "sensor", "table", "text"]
+MAX_CLASSES = 10_000
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a model must know about its data. Text is token ids below `vocabulary`, padded with 0."""
+
+    modality: Modality
+    shape: tuple[int, ...]
+    classes: int
+    vocabulary: int = 0
+
+
+@dataclass
+class Dataset:
+    """All samples in one index space: the first `train` are the training split, the rest the test split.
+
+    Images are [N, C, H, W]. A model sees `(x - mean) / std`, taken along the first axis of a sample, after
+    uint8 images have been scaled to [0, 1]. Token ids reach it as they are.
+    """
+
+    x: np.ndarray
+    y: np.ndarray
+    train: int
+    class_names: Sequence[str]
+    modality: Modality
+    mean: Sequence[float] = (0.0,)
+    std: Sequence[float] = (1.0,)
+    vocabulary: int = 0
+    domains: np.ndarray | None = None
+    domain_names: Sequence[str] = ()
+    clients: np.ndarray | None = None
+    client_names: Sequence[str] = ()
+    feature_names: Sequence[str] = ()
+    """A table's columns or a vocabulary's tokens. Sites with their own files must agree on them."""
+    notes: Sequence[str] = ()
+    """What the reader decided or left out, shown to the user."""
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(self.modality, tuple(self.x.shape[1:]), len(self.class_names), self.vocabulary)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the samples, their labels and their order, wherever the files lie."""
+        total = hashlib.sha256(f"{self.train} {self.x.shape} {self.x.dtype}".encode())
+        for array in (self.x, self.y, self.domains, self.clients):
+            for chunk in _chunks(array) if array is not None else ():
+                total.update(np.ascontiguousarray(chunk).data)
+        return total.hexdigest()[:16]
+
+    def check(self, origin: str) -> None:
+        """Refuse arrays that do not fit together, before anything trains on them."""
+        count, classes = len(self.y), len(self.class_names)
+        if not count or len(self.x) != count or self.x.ndim < 2 or not 0 <= self.train <= count:
+            raise InputError(
+                f"{origin} has samples of shape {self.x.shape} and {count} labels. "
+                "It needs at least one sample, and one label for each."
+            )
+        if classes > MAX_CLASSES:
+            raise InputError(
+                f"{origin} has {classes:,} classes; the limit is {MAX_CLASSES:,}. Check the labels."
+            )
+        for what, names in (
+            ("y", self.class_names),
+            ("domains", self.domain_names),
+            ("clients", self.client_names),
+        ):
+            ids = getattr(self, what)
+            if ids is None:
+                continue
+            if (
+                ids.shape != (count,)
+                or ids.dtype.kind not in "iu"
+                or ids.min() < 0
+                or ids.max() >= len(names)
+            ):
+                raise InputError(
+                    f"{origin}: {what} must be one whole number from 0 to {len(names) - 1} a sample."
+                )
+            setattr(self, what, ids.astype(np.int64))
+        if self.x.dtype.kind not in "biuf":
+            raise InputError(f"{origin} has samples of type {self.x.dtype}. They must be numbers.")
+        start = 0
+        for chunk in _chunks(self.x) if self.x.dtype.kind == "f" else ():
+            bad = np.flatnonzero(~np.isfinite(chunk).reshape(len(chunk), -1).all(axis=1))
+            if len(bad):
+                raise InputError(f"{origin}: sample {start + bad[0]} has NaN or infinity. Fill or remove it.")
+            start += len(chunk)
+
+
+def _chunks(array: np.ndarray) -> list[np.ndarray]:
+    rows = max(1, (1 << 24) // max(1, array[0].nbytes))
+    return [array[start : start + rows] for start in range(0, len(array), rows)]
+
+
+@dataclass(frozen=True)
+class Download:
+    """A public file. `checksum` is `md5:...` or `sha256:...`."""
+
+    url: str
+    checksum: str
+
+    @property
+    def filename(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
+@dataclass(frozen=True)
+class Source:
+    """The user's file or folder, which is only read; the reader's options; an empty scratch folder."""
+
+    path: Path
+    options: Any
+    scratch: Path
+
+    def allocate(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        """An array on disk for the samples of a dataset that should not be held in memory."""
+        return np.lib.format.open_memmap(self.scratch / "x.npy", "w+", dtype, shape)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How one dataset is read. Raise `version` when `read` changes, so that caches are made again."""
+
+    name: str
+    read: Callable[[Source], Dataset]
+    description: str = ""
+    modality: str = "any"
+    layout: str = ""
+    """Which files `dataset.path` must hold, as a phrase."""
+    downloads: Sequence[Download] = ()
+    options: type[Settings] = field(default=Settings)
+    scenario: Literal["class-il", "domain-il", "static"] = "class-il"
+    needs_files: bool = True
+    """False for data that ships with a package or is computed. It has no path and is not cached."""
+    version: int = 1

@@ -1,0 +1,88 @@
+"""From `dataset.*` settings to a `Dataset`."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from hero_flwr import lookup
+from hero_flwr.config import DatasetSettings, Settings, validate
+from hero_flwr.datasets import store
+from hero_flwr.datasets.base import Dataset, Reader, Source
+from hero_flwr.datasets.download import fetch
+from hero_flwr.datasets.sources import UNREADABLE
+from hero_flwr.errors import InputError
+
+
+@cache
+def readers() -> dict[str, Reader]:
+    found = [reader for group in lookup.declarations(__package__, "READERS") for reader in group]
+    return {reader.name: reader for reader in sorted(found, key=lambda reader: reader.name)}
+
+
+def reader_for(name: str) -> Reader:
+    if not lookup.is_reference(name):
+        return lookup.find("dataset.name", name, readers())
+    reader = lookup.load(name)
+    if not isinstance(reader, Reader):
+        raise InputError(
+            f"dataset.name={name} is a {type(reader).__name__}. Name a hero_flwr.datasets.Reader."
+        )
+    return reader
+
+
+def resolve(settings: DatasetSettings) -> DatasetSettings:
+    """The settings with the reader's defaults filled in, and with paths that hold in any process."""
+    reader = reader_for(settings.name)
+    name = lookup.anchored(settings.name) if lookup.is_reference(settings.name) else reader.name
+    if settings.path and not reader.needs_files:
+        raise InputError(f"dataset.path is set, but {reader.name} reads no files. Set dataset.name as well.")
+    path = str(Path(settings.path).expanduser().absolute()) if settings.path else None
+    return DatasetSettings(name=name, path=path, **_options(reader, settings).model_dump(mode="json"))
+
+
+def load(settings: DatasetSettings) -> Dataset:
+    """Read the dataset once, into the cache; later calls map the cached arrays."""
+    reader = reader_for(settings.name)
+    options = _options(reader, settings)
+    if not reader.needs_files:
+        with tempfile.TemporaryDirectory() as scratch:
+            return _read(reader, Source(Path(scratch), options, Path(scratch)))
+    path = _locate(reader, settings)
+    code = lookup.source_file(lookup.anchored(settings.name))
+    key = [reader.version, options.model_dump(mode="json"), code.read_text() if code else None]
+    return store.cached(reader.name, path, key, lambda scratch: _read(reader, Source(path, options, scratch)))
+
+
+def _options(reader: Reader, settings: DatasetSettings) -> Settings:
+    return validate(reader.options, settings.options, "dataset.", also=["dataset.name", "dataset.path"])
+
+
+def _locate(reader: Reader, settings: DatasetSettings) -> Path:
+    if settings.path is None and reader.downloads:
+        return fetch(reader, store.cache_folder() / "downloads" / reader.name)
+    path = Path(settings.path or "").expanduser()
+    if settings.path is None or not path.exists():
+        problem = (
+            f"dataset.path={path} does not exist" if settings.path else f"{reader.name} needs dataset.path"
+        )
+        raise InputError(f"{problem}. Point it at {reader.layout or 'the data'}.")
+    return path
+
+
+def _read(reader: Reader, source: Source) -> Dataset:
+    with _explained(reader, source.path):
+        dataset = reader.read(source)
+    dataset.check(f"{reader.name} at {source.path}" if reader.needs_files else reader.name)
+    return dataset
+
+
+@contextmanager
+def _explained(reader: Reader, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise InputError(f"{error}. For {reader.name}, point dataset.path at {reader.layout}.") from None
+    except UNREADABLE as error:
+        raise InputError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from None

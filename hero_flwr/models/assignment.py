@@ -1,0 +1,89 @@
+"""Which architecture each client gets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from hero_flwr import lookup
+from hero_flwr.config import ModelSettings
+from hero_flwr.errors import InputError
+from hero_flwr.models.base import Architecture, Group
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """An architecture's name, the feature width (None keeps its own), and a file of initial weights."""
+
+    name: str
+    feature_dim: int | None = None
+    weights: str | None = None
+
+
+@dataclass(frozen=True)
+class Assignment:
+    settings: ModelSettings
+    members: Sequence[str]
+    auxiliary: ModelSpec
+
+    def of(self, client: int) -> ModelSpec:
+        name = self.settings.clients.get(client) or self.members[client % len(self.members)]
+        return ModelSpec(name, self.settings.feature_dim, self.settings.weights.get(client))
+
+
+@cache
+def architectures() -> dict[str, Architecture]:
+    return {item.name: item for found in lookup.declarations(__package__, "ARCHITECTURES") for item in found}
+
+
+@cache
+def groups() -> dict[str, Group]:
+    return {item.name: item for found in lookup.declarations(__package__, "GROUPS") for item in found}
+
+
+def assign(settings: ModelSettings, clients: int) -> Assignment:
+    """Check the names. The result's `settings` have the feature width and absolute paths filled in."""
+    for key in ("clients", "weights"):
+        for client in getattr(settings, key):
+            if not 0 <= client < clients:
+                raise InputError(f"model.{key}.{client} names no client: they count from 0 to {clients - 1}.")
+    names = [settings.name] if isinstance(settings.name, str) else settings.name
+    if not names:
+        raise InputError("model.name is an empty list. Name at least one architecture.")
+    entries = [_entry("model.name", name) for name in names]
+    names = [entry.name if isinstance(entry, Group) else entry for entry in entries]
+    members = [name for entry in entries for name in (entry.members if isinstance(entry, Group) else [entry])]
+    single = {client: _single(f"model.clients.{client}", name) for client, name in settings.clients.items()}
+    group = entries[0] if isinstance(entries[0], Group) else None
+    width = settings.feature_dim
+    if width is None and (group or len({*members, *single.values()}) > 1):
+        width = group.feature_dim if group else 512
+    auxiliary = _single("model.auxiliary", settings.auxiliary) if settings.auxiliary else None
+    resolved = ModelSettings(
+        name=names[0] if isinstance(settings.name, str) else names,
+        clients=single,
+        weights={
+            client: str(Path(file).expanduser().absolute()) for client, file in settings.weights.items()
+        },
+        feature_dim=width,
+        head=settings.head,
+        auxiliary=auxiliary,
+    )
+    return Assignment(
+        resolved, members, ModelSpec(auxiliary or (group and group.auxiliary) or members[0], width)
+    )
+
+
+def _entry(key: str, name: str) -> Group | str:
+    if lookup.is_reference(name):
+        return lookup.anchored(name)
+    known: dict[str, Architecture | Group] = {**architectures(), **groups()}
+    found = lookup.find(key, name, known)
+    return found if isinstance(found, Group) else found.name
+
+
+def _single(key: str, name: str) -> str:
+    entry = _entry(key, name)
+    if isinstance(entry, Group):
+        raise InputError(f"{key}={name} is a group. Name one architecture, such as {entry.members[0]}.")
+    return entry

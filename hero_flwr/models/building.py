@@ -1,0 +1,76 @@
+"""From a `ModelSpec` to a model with seeded initial weights."""
+
+import copy
+from functools import lru_cache
+
+import torch
+from torch import nn
+
+from hero_flwr import lookup, seeds
+from hero_flwr.datasets import Inputs
+from hero_flwr.errors import InputError
+from hero_flwr.models.assignment import ModelSpec, architectures
+from hero_flwr.models.base import Architecture, Model
+from hero_flwr.models.weight_files import load_weights
+
+
+def build(spec: ModelSpec, inputs: Inputs, seed: int, role: str = "model") -> Model:
+    """A new model. The same architecture, seed and role give the same weights on every machine.
+
+    Building draws nothing from torch's global generator.
+    """
+    origin = seeds.derive(seed, "init", role, lookup.portable(spec.name))
+    model = copy.deepcopy(_template(_architecture(spec.name), spec.feature_dim, inputs, origin))
+    if spec.weights:
+        load_weights(model, spec.weights)
+    return model
+
+
+def _architecture(name: str) -> Architecture:
+    if not lookup.is_reference(name):
+        return lookup.find("model.name", name, architectures())
+    found = lookup.load(name)
+    if not isinstance(found, Architecture) and not callable(found):
+        raise InputError(f"{name} is a {type(found).__name__}. Name a function or class that takes `inputs`.")
+    return found if isinstance(found, Architecture) else Architecture(lookup.portable(name), found)
+
+
+@lru_cache(maxsize=16)
+def _template(architecture: Architecture, width: int | None, inputs: Inputs, seed: int) -> Model:
+    if inputs.modality not in architecture.modalities:
+        fitting = [name for name, other in architectures().items() if inputs.modality in other.modalities]
+        raise InputError(
+            f"The model {architecture.name} does not take {inputs.modality} data. "
+            f"Set model.name to one that does: {', '.join(fitting)}."
+        )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        try:
+            return _assemble(architecture, width, inputs)
+        except InputError:
+            raise
+        except Exception as error:  # the user's own code, or an input too small for the layers
+            raise InputError(
+                f"The model {architecture.name} cannot take samples of shape {inputs.shape}: "
+                f"{type(error).__name__}: {error}. Correct it, or set another model.name."
+            ) from None
+
+
+def _assemble(architecture: Architecture, width: int | None, inputs: Inputs) -> Model:
+    """A module that brings its own `extractor` and `head` keeps them, and its own width."""
+    made = architecture.extractor(inputs)
+    extractor, head = getattr(made, "extractor", None), getattr(made, "head", None)
+    probe = torch.ones(2, *inputs.shape, dtype=torch.long if inputs.modality == "text" else torch.float32)
+    with torch.no_grad():
+        if isinstance(extractor, nn.Module) and isinstance(head, nn.Module):
+            native = extractor.eval()(probe).flatten(1).shape[1]
+            model = Model(extractor, head, native, native)
+        else:
+            native = made.eval()(probe).flatten(1).shape[1]
+            model = Model(made, architecture.head(width or native, inputs.classes), native, width or native)
+        outputs = tuple(model.eval()(probe).shape[1:])
+    if outputs != (inputs.classes,):
+        raise InputError(
+            f"The head of {architecture.name} gives {outputs}. It needs {inputs.classes} outputs."
+        )
+    return model.train()

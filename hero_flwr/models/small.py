@@ -1,0 +1,29 @@
+"""The MLP and HtFLlib's four-layer CNN."""
+
+import math
+
+from torch import nn
+
+from hero_flwr.datasets import Inputs
+from hero_flwr.models.base import Architecture
+
+
+def mlp(inputs: Inputs) -> nn.Module:
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(inputs.shape), 128), nn.ReLU())
+
+
+def cnn(inputs: Inputs) -> nn.Module:
+    """Images under 16 pixels a side would vanish in the two convolutions, so only those are padded."""
+    channels, *sides = inputs.shape
+    padding = 2 if min(sides) < 16 else 0
+    layers: list[nn.Module] = []
+    for width in (32, 64):
+        layers += [nn.Conv2d(channels, width, 5, padding=padding), nn.ReLU(), nn.MaxPool2d(2)]
+        channels, sides = width, [(side + 2 * padding - 4) // 2 for side in sides]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(channels * math.prod(sides), 512), nn.ReLU())
+
+
+ARCHITECTURES = [
+    Architecture("mlp", mlp, "One hidden layer of 128 units", ("image", "sensor", "table")),
+    Architecture("cnn", cnn, "Two 5×5 convolutions and a dense layer of 512 units", ("image",)),
+]
