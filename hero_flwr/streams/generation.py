@@ -1,0 +1,210 @@
+"""Generating a stream. Tasks, shards, orders and participation each have their own random draws."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hero_flwr import seeds
+from hero_flwr.config import DatasetSettings, StreamSettings
+from hero_flwr.datasets import Dataset
+from hero_flwr.errors import InputError
+from hero_flwr.streams import audit, dirichlet, htfllib
+from hero_flwr.streams.orders import draw_orders
+from hero_flwr.streams.stream import Plan, Shards, Stream, Task
+
+MAX_TRACE = 20_000_000
+
+
+def resolve(settings: StreamSettings, dataset: Dataset, scenario: str) -> StreamSettings:
+    """Fill in what the user left to the dataset. `scenario` is the dataset's own."""
+    partition = settings.partition or ("dirichlet" if dataset.clients is None else "natural")
+    clients, pooled = settings.clients or 10, partition not in ("dirichlet", "natural")
+    if partition in ("natural", "feature-shift"):
+        owner = dataset.clients if partition == "natural" else dataset.domains
+        if owner is None:
+            needs = "clients" if partition == "natural" else "domains"
+            raise InputError(
+                f"stream.partition={partition} needs data that names its {needs}. Use dirichlet."
+            )
+        clients = len(dataset.client_names if partition == "natural" else dataset.domain_names)
+        if settings.clients not in (None, clients):
+            raise InputError(
+                f"stream.clients={settings.clients}, but the data has {clients} clients of its own. "
+                f"Set stream.clients={clients}, or deal the data anew with stream.partition=dirichlet."
+            )
+        pooled |= any(len(np.unique(part)) < clients for part in np.split(owner, [dataset.train]))
+        scenario = "static" if partition == "feature-shift" else scenario
+    elif pooled and settings.tasks is None:
+        scenario = "static"
+    if partition == "dirichlet" and settings.pooled:
+        raise InputError("stream.partition=dirichlet keeps the dataset's splits. Unset stream.pooled.")
+    settings = resolve_tasks(settings, len(dataset.class_names), len(dataset.domain_names), scenario)
+    pooled = pooled if settings.pooled is None else settings.pooled
+    return settings.model_copy(update={"partition": partition, "clients": clients, "pooled": pooled})
+
+
+def resolve_tasks(settings: StreamSettings, classes: int, domains: int, scenario: str) -> StreamSettings:
+    if scenario == "static" and (settings.tasks or 1) > 1:
+        scenario = "class-il"
+    scenario = settings.scenario or scenario
+    if scenario == "domain-il" and not domains:
+        raise InputError("stream.scenario=domain-il needs data with domains. Use class-il or static.")
+    most, unit = {"class-il": (classes, "classes"), "domain-il": (domains, "domains"), "static": (1, "task")}[
+        scenario
+    ]
+    tasks = settings.tasks or (max(1, min(5, most // 2)) if scenario == "class-il" else most)
+    if tasks > most:
+        raise InputError(
+            f"stream.tasks={tasks}, but this {scenario} stream has {most} {unit}. Set it to {most} or fewer."
+        )
+    return settings.model_copy(update={"scenario": scenario, "tasks": tasks})
+
+
+def make_plan(settings: StreamSettings, class_names: list[str], domain_names: list[str], seed: int) -> Plan:
+    """The plan needs no samples, so a server that sees none can make it."""
+    assert settings.tasks and settings.clients
+    classes = tuple(range(len(class_names)))
+    if settings.scenario == "domain-il":
+        tasks = [
+            Task(classes, tuple(part.tolist()))
+            for part in np.array_split(range(len(domain_names)), settings.tasks)
+        ]
+    else:
+        shuffled = seeds.generator(seed, "tasks").permutation(classes)
+        tasks = [Task(tuple(sorted(part.tolist()))) for part in np.array_split(shuffled, settings.tasks)]
+    orders = draw_orders(settings.clients, settings.tasks, settings.rho, seeds.generator(seed, "orders"))
+    size = max(1, round(settings.participation * settings.clients))
+    if size * settings.rounds * settings.tasks > MAX_TRACE:
+        raise InputError(
+            f"A stream may have {MAX_TRACE:,} client-rounds. Lower stream.rounds or stream.participation."
+        )
+    trace = []
+    for stage in range(settings.tasks):
+        rng = seeds.generator(seed, "participation", stage)
+        trace.append(
+            [
+                sorted(rng.choice(settings.clients, size, replace=False).tolist())
+                for _ in range(settings.rounds)
+            ]
+        )
+    return Plan(class_names, domain_names, tasks, orders, trace)
+
+
+def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings, seed: int) -> Stream:
+    """`settings` come from `resolve`."""
+    plan = make_plan(settings, list(dataset.class_names), list(dataset.domain_names), seed)
+    task = task_of_samples(plan, dataset)
+    used = _used_samples(dataset, settings, seed)
+    owner, is_test, repairs = np.full(len(task), -1), np.arange(len(task)) >= dataset.train, []
+    if settings.partition == "dirichlet":
+        repairs = _deal_and_repair(owner, used, is_test, task, dataset, settings, seed)
+    else:
+        owner[used] = _deal_whole(used, dataset, settings, seeds.generator(seed, "shards"))
+        if settings.pooled:
+            is_test = htfllib.cut_test_parts(owner, seeds.generator(seed, "test parts"))
+    shards = split_shards(owner, task, is_test, (plan.clients, plan.stages), settings, seed)
+    psi_pair, psi_ref = audit.order_mismatch(plan.orders)
+    report = {
+        "h_stat": audit.h_stat(shards["train"], dataset.y),
+        "psi_pair": psi_pair,
+        "psi_ref": psi_ref,
+        "repairs": len(repairs),
+        "samples": {split: len(part.indices) for split, part in shards.items()}
+        | {"unused": int((owner < 0).sum())},
+        "smallest_shard": int(shards["train"].sizes.min()),
+        "largest_shard": int(shards["train"].sizes.max()),
+        "empty_shards": int((shards["train"].sizes == 0).sum()),
+        "moves": repairs,
+    }
+    return Stream(seed, origin, settings, dataset.fingerprint, plan, shards, report)
+
+
+def task_of_samples(plan: Plan, dataset: Dataset) -> np.ndarray:
+    by_domain = bool(plan.tasks[0].domains)
+    lookup = np.empty(len(plan.domain_names if by_domain else plan.class_names), np.int64)
+    for number, task in enumerate(plan.tasks):
+        lookup[list(task.domains or task.classes)] = number
+    return lookup[dataset.domains if by_domain else dataset.y]
+
+
+def split_shards(
+    owner: np.ndarray,
+    task: np.ndarray,
+    is_test: np.ndarray,
+    shape: tuple[int, int],
+    settings: StreamSettings,
+    seed: int,
+) -> dict[str, Shards]:
+    """Group the samples that have an owner, holding part of each training shard out for validation."""
+    masks = {"train": (owner >= 0) & ~is_test, "test": (owner >= 0) & is_test}
+    if settings.validation:
+        whole, rng = (
+            Shards.group(np.flatnonzero(masks["train"]), owner, task, shape),
+            seeds.generator(seed, "validation"),
+        )
+        masks["validation"] = np.zeros(len(owner), bool)
+        for cell in np.ndindex(shape):
+            samples = whole.of(*cell)
+            count = min(
+                math.floor(len(samples) * settings.validation + rng.random()),
+                len(samples) - settings.min_train,
+            )
+            masks["validation"][rng.permutation(samples)[: max(0, count)]] = True
+        masks["train"] &= ~masks["validation"]
+    return {split: Shards.group(np.flatnonzero(mask), owner, task, shape) for split, mask in masks.items()}
+
+
+def _used_samples(dataset: Dataset, settings: StreamSettings, seed: int) -> np.ndarray:
+    keep = np.ones(len(dataset.y), bool)
+    if settings.train_per_class:
+        rng = seeds.generator(seed, "subset")
+        for samples in dirichlet.members(dataset.y[: dataset.train]):
+            keep[rng.permutation(samples)[settings.train_per_class :]] = False
+    return np.flatnonzero(keep)
+
+
+def _deal_and_repair(
+    owner: np.ndarray,
+    used: np.ndarray,
+    is_test: np.ndarray,
+    task: np.ndarray,
+    dataset: Dataset,
+    settings: StreamSettings,
+    seed: int,
+) -> list[dict[str, Any]]:
+    """Fill `owner` in, and return the log of repairs."""
+    assert settings.tasks and settings.clients
+    stratum = dataset.y
+    if settings.scenario == "domain-il" and dataset.domains is not None:
+        stratum = dataset.domains * len(dataset.class_names) + dataset.y
+    rng = seeds.generator(seed, "shards")
+    owner[used] = dirichlet.deal(stratum[used], is_test[used], settings.clients, settings.alpha, rng)
+    log = []
+    for split, least in (("train", settings.min_train), ("test", settings.min_test)):
+        samples = used[is_test[used] == (split == "test")]
+        for number, positions in enumerate(dirichlet.members(task[samples], settings.tasks)):
+            dirichlet.require_support(number, split, len(positions), settings.clients, least)
+            moves = dirichlet.repair(owner, samples[positions], settings.clients, least, rng)
+            log += [{"split": split, "task": number, "sample": s, "from": a, "to": b} for s, a, b in moves]
+    return log
+
+
+def _deal_whole(
+    used: np.ndarray, dataset: Dataset, settings: StreamSettings, rng: np.random.Generator
+) -> np.ndarray:
+    """The partitions that know nothing of tasks. They move no sample, so a shard may be empty."""
+    assert settings.clients
+    labels, classes = dataset.y[used], len(dataset.class_names)
+    if settings.partition == "htfllib-dirichlet":
+        return htfllib.capped_dirichlet(labels, settings.clients, settings.alpha, rng)
+    if settings.partition == "pathological":
+        # Runs are cut in sample order, which without pooling would give one client the whole test split.
+        order = np.arange(len(used)) if settings.pooled else rng.permutation(len(used))
+        owner = htfllib.pathological(
+            labels[order], classes, settings.clients, settings.classes_per_client, settings.balanced, rng
+        )
+        return owner[np.argsort(order)]
+    given = dataset.clients if settings.partition == "natural" else dataset.domains
+    assert given is not None
+    return given[used]

@@ -1,0 +1,105 @@
+"""A stream has two parts: the plan, which the server holds, and the shards, which only clients need."""
+
+import hashlib
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hero_flwr import files
+from hero_flwr.config import DatasetSettings, StreamSettings
+
+BENCHMARK_VERSION = 1
+"""Raised whenever the same settings and seed would generate another stream."""
+
+
+@dataclass(frozen=True)
+class Task:
+    classes: tuple[int, ...]
+    domains: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`orders[client][stage]` is a task; `participation[stage][round]` lists the clients that train."""
+
+    class_names: Sequence[str]
+    domain_names: Sequence[str]
+    tasks: Sequence[Task]
+    orders: Sequence[Sequence[int]]
+    participation: Sequence[Sequence[Sequence[int]]]
+
+    @property
+    def clients(self) -> int:
+        return len(self.orders)
+
+    @property
+    def stages(self) -> int:
+        return len(self.tasks)
+
+    @property
+    def rounds(self) -> int:
+        """Rounds in each stage."""
+        return len(self.participation[0])
+
+    def seen_classes(self, client: int, stage: int) -> list[int]:
+        """The label set of the client's tasks up to and including `stage` (HERO, eq. 13)."""
+        return sorted(
+            {label for task in self.orders[client][: stage + 1] for label in self.tasks[task].classes}
+        )
+
+
+@dataclass(frozen=True)
+class Shards:
+    """The sample indices of one split, stored end to end in the order (client, task)."""
+
+    indices: np.ndarray
+    sizes: np.ndarray
+
+    @classmethod
+    def group(
+        cls, samples: np.ndarray, owner: np.ndarray, task: np.ndarray, shape: tuple[int, int]
+    ) -> "Shards":
+        cells = owner[samples] * shape[1] + task[samples]
+        sizes = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+        return cls(samples[np.argsort(cells, kind="stable")], sizes)
+
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        return self.sizes.cumsum().reshape(self.sizes.shape)
+
+    def of(self, client: int, task: int) -> np.ndarray:
+        end = self._ends[client, task]
+        return self.indices[end - self.sizes[client, task] : end]
+
+    def nested(self) -> list[list[list[int]]]:
+        flat = iter(self.indices.tolist())
+        return [[list(itertools.islice(flat, size)) for size in row] for row in self.sizes.tolist()]
+
+
+@dataclass(frozen=True)
+class Stream:
+    seed: int
+    dataset: DatasetSettings
+    settings: StreamSettings
+    fingerprint: str
+    plan: Plan
+    shards: Mapping[str, Shards]
+    """By split: `train`, `test` and, if some data is held out, `validation`."""
+    audit: Mapping[str, Any]
+    benchmark_version: int = BENCHMARK_VERSION
+
+    @cached_property
+    def hash(self) -> str:
+        """Equal for two streams exactly when a method could not tell them apart."""
+        tasks = [asdict(task) for task in self.plan.tasks]
+        total = hashlib.sha256(
+            files.digest([self.fingerprint, tasks, self.plan.orders, self.plan.participation]).encode()
+        )
+        for split in sorted(self.shards):
+            for array in (self.shards[split].sizes, self.shards[split].indices):
+                total.update(array.astype("<i8").tobytes())
+        return total.hexdigest()[:16]
