@@ -1,0 +1,27 @@
+"""The knowledge that crosses between server and clients, as typed groups of named arrays."""
+
+from hero_flwr.carriers.kinds import (
+    Arrays,
+    AuxiliaryModel,
+    Carrier,
+    CarrierError,
+    ClassRows,
+    Logits,
+    Prototypes,
+    Weights,
+)
+from hero_flwr.carriers.parcels import Carriers, Parcel, Reply
+
+__all__ = [
+    "Arrays",
+    "AuxiliaryModel",
+    "Carrier",
+    "CarrierError",
+    "Carriers",
+    "ClassRows",
+    "Logits",
+    "Parcel",
+    "Prototypes",
+    "Reply",
+    "Weights",
+]

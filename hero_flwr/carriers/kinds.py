@@ -1,0 +1,206 @@
+"""The kinds of carrier. Treat their arrays as read-only: one carrier may be on its way to many clients."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from hero_flwr.errors import RunError, listing
+from hero_flwr.trees import storable
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class CarrierError(RunError):
+    """A carrier is missing, malformed or not finite."""
+
+
+@dataclass(frozen=True, eq=False)
+class Carrier:
+    arrays: dict[str, np.ndarray]
+    version: str | None = None
+    ids: ClassVar[tuple[str, ...]] = ()
+    """Arrays that label the payload and are metered apart from it."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "arrays", {name: _as_array(value) for name, value in self.arrays.items()})
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self.arrays:
+            raise CarrierError(f"it has no array {name}, only {listing(list(self.arrays)) or 'none'}")
+        return self.arrays[name]
+
+    def cached(self, version: object) -> Self:
+        """A carrier that a client keeps, and is sent again only when `version` has changed."""
+        return replace(self, version=str(version))
+
+    def check(self) -> None:
+        for name, array in self.arrays.items():
+            if array.dtype.kind not in "biuf":
+                raise CarrierError(f"{name} has the type {array.dtype}, and only numbers can be sent")
+            if array.dtype.kind == "f" and not np.isfinite(array).all():
+                raise CarrierError(f"{name} is not finite (NaN or infinity); a lower train.lr may help")
+
+    def check_like(self, other: "Carrier") -> None:
+        """Require the kind, names, shapes and types of `other`."""
+        if type(self) is not type(other):
+            raise CarrierError(f"it is {type(self).__name__} where {type(other).__name__} was expected")
+        if self.arrays.keys() != other.arrays.keys():
+            raise CarrierError(
+                f"{listing(sorted(self.arrays.keys() ^ other.arrays.keys()), 4)} missing or extra"
+            )
+        for name, expected in other.arrays.items():
+            found = self.arrays[name]
+            if (found.shape, found.dtype) != (expected.shape, expected.dtype):
+                raise CarrierError(
+                    f"{name} is {found.dtype}{list(found.shape)}, not {expected.dtype}{list(expected.shape)}"
+                )
+
+
+def _as_array(value: Any) -> np.ndarray:
+    """A tensor is copied, so that further training cannot change a carrier."""
+    if hasattr(value, "detach"):
+        return np.array(value.detach().cpu().numpy(), order="C")
+    return np.asarray(value, order="C")
+
+
+@storable
+class Arrays(Carrier):
+    """Any named arrays or numbers: synthetic samples, counts, a threshold."""
+
+    @classmethod
+    def of(cls, **arrays: Any) -> Self:
+        return cls(arrays)
+
+
+@storable
+class Weights(Carrier):
+    """The parameters and buffers of a model or of a part, such as a head or a generator."""
+
+    @classmethod
+    def of(cls, module: "nn.Module") -> Self:
+        return cls(dict(module.state_dict()))
+
+    def load_into(self, module: "nn.Module") -> None:
+        state = module.state_dict()
+        self.check_like(type(self)({name: _form(tensor) for name, tensor in state.items()}))
+        module.load_state_dict({name: tensor.new_tensor(self.arrays[name]) for name, tensor in state.items()})
+
+    @classmethod
+    def mean(cls, carriers: Sequence[Self], weights: Sequence[float] | None = None) -> Self:
+        """Summed in the given order, in float64. Counters are rounded and keep their type."""
+        shares = np.ones(len(carriers)) if weights is None else np.asarray(weights, np.float64)
+        shares = shares / shares.sum()
+        arrays = {}
+        for name, first in carriers[0].arrays.items():
+            total = np.zeros(first.shape)
+            for share, carrier in zip(shares, carriers, strict=True):
+                total += share * carrier[name]
+            arrays[name] = (total if first.dtype.kind == "f" else np.rint(total)).astype(first.dtype)
+        return cls(arrays)
+
+
+def _form(tensor: Any) -> np.ndarray:
+    """An array of the tensor's shape and type, never written and so free."""
+    return np.empty(tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."))
+
+
+@storable
+class AuxiliaryModel(Weights):
+    """The small model that clients with different private models train together."""
+
+
+@storable
+class ClassRows(Carrier):
+    """One vector for each of some classes. A class that is absent has no row, never a zero one."""
+
+    ids = ("classes", "known")
+
+    @classmethod
+    def of(cls, classes: Any, rows: Any, known: Any = None) -> Self:
+        """`known` marks the entries that mean something. It travels only if some do not."""
+        partial = known is not None and not known.all()
+        return cls(
+            {"classes": _as_array(classes).astype(np.int64), "rows": rows}
+            | ({"known": known} if partial else {})
+        )
+
+    @classmethod
+    def empty(cls, width: int) -> Self:
+        return cls.of([], np.zeros((0, width), np.float32))
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self["classes"]
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self["rows"]
+
+    @property
+    def known(self) -> np.ndarray:
+        return self.arrays.get("known", np.ones(self.rows.shape, bool))
+
+    def select(self, keep: np.ndarray) -> Self:
+        return self.of(self.classes[keep], self.rows[keep], self.known[keep])
+
+    def dense(self, classes: int) -> tuple[np.ndarray, np.ndarray]:
+        """A [classes, width] table and the mask of its entries that exist."""
+        table = np.zeros((classes, self.rows.shape[1]), self.rows.dtype)
+        known = np.zeros(table.shape, bool)
+        table[self.classes], known[self.classes] = self.rows, self.known
+        return table, known
+
+    @classmethod
+    def mean(cls, carriers: Sequence[Self], weights: Sequence[np.ndarray] | None = None) -> Self:
+        """Each class's mean over the carriers that have it. `weights` has a number for each of their rows."""
+        classes = np.unique(np.concatenate([carrier.classes for carrier in carriers]))
+        total, mass = np.zeros((2, len(classes), carriers[0].rows.shape[1]))
+        for number, carrier in enumerate(carriers):
+            share = carrier.known * (1.0 if weights is None else weights[number][:, None])
+            positions = np.searchsorted(classes, carrier.classes)
+            total[positions] += share * carrier.rows
+            mass[positions] += share
+        return cls.of(classes, (total / np.where(mass > 0, mass, 1)).astype(carriers[0].rows.dtype), mass > 0)
+
+    def updated(self, newer: Self) -> Self:
+        """The rows of `newer`, and the last row of every class that it lacks."""
+        return self.mean([self.select(~np.isin(self.classes, newer.classes)), newer])
+
+    def check(self) -> None:
+        super().check()
+        if self.classes.ndim != 1 or self.classes.dtype != np.int64 or (self.classes < 0).any():
+            raise CarrierError("classes is not a list of class ids")
+        if self.rows.ndim != 2 or not len(self.rows) == len(self.classes) == len(set(self.classes.tolist())):
+            raise CarrierError(f"rows of shape {list(self.rows.shape)} are not one for each distinct class")
+        if (
+            self.known.shape != self.rows.shape
+            or self.known.dtype != bool
+            or self.arrays.keys() - {"rows", *self.ids}
+        ):
+            raise CarrierError("it holds more than classes, rows and a mask of the rows' shape")
+
+    def check_like(self, other: Carrier) -> None:
+        """Require the kind, width and type of `other`. The number of rows is free."""
+        if type(self) is not type(other):
+            raise CarrierError(f"it is {type(self).__name__} where {type(other).__name__} was expected")
+        Arrays.of(row=np.empty(self.rows.shape[1], self.rows.dtype)).check_like(
+            Arrays.of(row=np.empty(other["rows"].shape[1], other["rows"].dtype))
+        )
+
+
+@storable
+class Prototypes(ClassRows):
+    """A feature vector for each class."""
+
+
+@storable
+class Logits(ClassRows):
+    """A vector over all classes for each class."""
+
+
+KINDS: Mapping[str, type[Carrier]] = {
+    kind.__name__: kind for kind in (Arrays, Weights, AuxiliaryModel, ClassRows, Prototypes, Logits)
+}

@@ -1,0 +1,220 @@
+"""The client half of a method: hooks with defaults around the one training loop."""
+
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+import torch
+from flwr.client import NumPyClient
+from torch import Tensor, nn
+
+from hero_flwr import seeds
+from hero_flwr.carriers import Carriers, Parcel, parcels
+from hero_flwr.config import Config, Settings
+from hero_flwr.datasets import Inputs
+from hero_flwr.errors import RunError
+from hero_flwr.models import Model, ModelSpec, build
+from hero_flwr.training import loop
+from hero_flwr.training.data import Batch, Shard
+from hero_flwr.training.losses import Columns
+from hero_flwr.training.memory import ReplayMemory
+from hero_flwr.training.optimizers import Optimizer, learning_rate, make_optimizer
+
+S = TypeVar("S", bound=Settings)
+M = TypeVar("M", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class ClientContext:
+    """All that a client is given: no test data, and no task but the current one."""
+
+    config: Config
+    settings: Any
+    inputs: Inputs
+    client: int
+    model: ModelSpec
+    auxiliary: ModelSpec
+    device: torch.device
+    state: MutableMapping[str, Any]
+    stage: int
+    round: int
+    task: int
+    task_classes: Sequence[int]
+    seen_classes: Sequence[int]
+    seed: int
+    """Differs for every client, round and exchange."""
+    load_shard: Callable[[], Shard]
+
+
+class Client(NumPyClient, Generic[S]):
+    """Built anew for each message. Only `state`, and modules passed to `keep`, reach the next one.
+
+    The global generators of torch and NumPy are seeded for the message.
+    """
+
+    keeps_model: ClassVar[bool] = True
+    """False if every message brings the whole model, so that there is nothing to save."""
+
+    def __init__(self, context: ClientContext) -> None:
+        self._context = context
+        self._kept: dict[str, nn.Module] = {}
+        self.config, self.inputs, self.device = context.config, context.inputs, context.device
+        self.settings: S = context.settings
+        self.id, self.stage, self.round_number, self.task = (
+            context.client,
+            context.stage,
+            context.round,
+            context.task,
+        )
+        self.task_classes, self.seen_classes = list(context.task_classes), list(context.seen_classes)
+        self.state = context.state
+        self.memory = ReplayMemory(self.state, self.config.train.replay)
+        self.examples = 0
+        """The size of the data trained on in this message."""
+        self.metrics: dict[str, float] = {}
+        """Figures for diagnostics.csv."""
+
+    # Hooks, in the order in which they run.
+
+    def describe(self) -> dict[str, Any]:
+        """What the server must know of the model to refuse an impossible combination."""
+        state = self.model.state_dict()
+        return {
+            "shapes": {name: list(tensor.shape) for name, tensor in state.items()},
+            "width": self.model.width,
+            "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
+            "batch_norm": bool(loop.batch_norms(self.model)),
+        }
+
+    def begin_task(self) -> None:
+        """Runs on the first contact in a stage."""
+
+    def receive(self, carriers: Parcel) -> None:
+        """Take in what the strategy's `configure` sent."""
+
+    def train(self) -> None:
+        """The round's local training."""
+        self.descend(self.training_data(), self.config.train.epochs)
+
+    def trainable(self) -> list[nn.Module]:
+        return [self.model]
+
+    def optimizer(self) -> Optimizer:
+        parameters = [p for module in self.trainable() for p in module.parameters() if p.requires_grad]
+        return make_optimizer(parameters, self.config.train, self.lr)
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self.columns.cross_entropy(self.model(batch.x), batch.y)
+
+    def before_step(self) -> None:
+        """Runs between the backward pass and the step, to clip or change gradients."""
+
+    def send(self) -> Carriers:
+        """What goes back to the strategy's `aggregate`."""
+        return {}
+
+    def end_task(self, carriers: Parcel) -> None:
+        """Runs on every client at a stage's end, before evaluation, with the evaluation's carriers."""
+        if self.memory.budget:
+            self.memory.add(self.shard, self.rng("memory").permutation(len(self.shard)))
+
+    def predictor(self, carriers: Parcel) -> nn.Module:
+        """A module from inputs to a score for every class. Whatever this changes is discarded."""
+        return self.model
+
+    def on_pretrain(self, carriers: Parcel) -> Carriers:
+        """Train the private model alone before round 1, for `train.pretrain_epochs`."""
+        batches = self.batches(self.shard, self.config.train.pretrain_epochs)
+        optimizer = make_optimizer(self.model.parameters(), self.config.train, self.config.train.lr)
+        self.metrics["loss"] = loop.descend(
+            [self.model], batches, lambda batch: Client.loss(self, batch), optimizer
+        )
+        return {}
+
+    # What hooks can use.
+
+    @cached_property
+    def model(self) -> Model:
+        model = build(self._context.model, self.inputs, self.config.seed).to(self.device)
+        return self.keep("model", model) if self.keeps_model else model
+
+    def new_auxiliary_model(self) -> Model:
+        return build(self._context.auxiliary, self.inputs, self.config.seed, "auxiliary").to(self.device)
+
+    @cached_property
+    def shard(self) -> Shard:
+        """The training samples of the current task."""
+        return self._context.load_shard()
+
+    def training_data(self) -> Shard:
+        """The current shard, and the replay memory."""
+        return self.shard + self.memory.samples(self.shard) if len(self.memory) else self.shard
+
+    @cached_property
+    def columns(self) -> Columns:
+        """The classes that the loss covers: those seen so far, or all under `model.head=full`."""
+        chosen = (
+            self.seen_classes if self.config.model.head == "incremental" else list(range(self.inputs.classes))
+        )
+        return Columns(chosen, self.inputs.classes, self.device)
+
+    @property
+    def lr(self) -> float:
+        rounds = self.config.stream.rounds
+        return learning_rate(self.config.train, max(0, self.round_number - 1) % rounds / rounds)
+
+    def keep(self, name: str, module: M) -> M:
+        """Restore `module` from the client's state, if it is there, and save it after this message."""
+        if name in self.state:
+            module.load_state_dict(self.state[name])
+        self._kept[name] = module
+        return module.to(self.device)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, device=self.device)
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """A generator that is the same for one purpose throughout a message."""
+        return seeds.generator(self._context.seed, purpose)
+
+    @cached_property
+    def _batch_rng(self) -> np.random.Generator:
+        return self.rng("batches")
+
+    def batches(self, data: Shard, epochs: int) -> Iterator[Batch]:
+        for _ in range(epochs if len(data) else 0):
+            yield from data.epoch(self.config.train, self._batch_rng)
+
+    def descend(self, data: Shard, epochs: int, loss: Callable[[Batch], Tensor] | None = None) -> None:
+        """Train `trainable()` on `data`, with `self.loss` unless another is given."""
+        self.examples = len(data)
+        if len(data):
+            batches = self.batches(data, epochs)
+            self.metrics["loss"] = loop.descend(
+                self.trainable(), batches, loss or self.loss, self.optimizer(), self.before_step
+            )
+
+    # Flower's interface. Array names travel beside the list, under the key `carriers`.
+
+    def fit(
+        self, parameters: list[np.ndarray], config: dict[str, Any]
+    ) -> tuple[list[np.ndarray], int, dict[str, Any]]:
+        """Answer the exchange that `config` names: `train` by default, or any other through `on_<name>`."""
+        carriers, name = parcels.from_list(parameters, config["carriers"]), config.get("exchange", "train")
+        if name == "train":
+            self.receive(carriers)
+            self.train()
+            answer = self.send()
+        elif hasattr(self, f"on_{name}"):
+            answer = getattr(self, f"on_{name}")(carriers) or {}
+        else:
+            raise RunError(f"{type(self).__name__} has no handler on_{name} for the exchange {name}")
+        arrays, layout = parcels.to_list(answer)
+        return arrays, self.examples, {**self.metrics, "carriers": layout}
+
+    def save_kept(self) -> None:
+        """Put the kept modules into `state`. The engine calls this when a message is done."""
+        for name, module in self._kept.items():
+            self.state[name] = dict(module.state_dict())

@@ -1,0 +1,27 @@
+from torch import Tensor
+
+from hero_flwr.carriers import Carriers, Logits, Parcel
+from hero_flwr.clients.base import Client
+from hero_flwr.methods.fd import FDSettings
+from hero_flwr.training.data import Batch
+from hero_flwr.training.losses import masked_soft_cross_entropy
+from hero_flwr.training.prototypes import ClassMeans
+
+
+class FDClient(Client[FDSettings]):
+    """L = CE + λ·CE(softmax(t_y), z). Uploads the class means of the logits that it saw in training."""
+
+    def receive(self, carriers: Parcel) -> None:
+        self.targets, known = map(self.tensor, carriers["logits"].dense(self.inputs.classes))
+        self.known = known & self.columns.mask
+        self.means = ClassMeans(self.inputs.classes, self.inputs.classes, self.device)
+
+    def loss(self, batch: Batch) -> Tensor:
+        logits = self.model(batch.x)
+        self.means.add(logits, batch.y)
+        distillation = masked_soft_cross_entropy(logits, self.targets[batch.y], self.known[batch.y])
+        return self.columns.cross_entropy(logits, batch.y) + self.settings.lam * distillation
+
+    def send(self) -> Carriers:
+        classes, rows = self.means.result()
+        return {"logits": Logits.of(classes, rows * self.columns.mask, self.columns.mask.expand_as(rows))}

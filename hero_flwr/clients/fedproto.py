@@ -1,0 +1,34 @@
+import torch
+from torch import Tensor, nn
+
+from hero_flwr.carriers import Arrays, Carrier, Carriers, Parcel, Prototypes
+from hero_flwr.clients.base import Client
+from hero_flwr.methods.fedproto import FedProtoSettings
+from hero_flwr.training.data import Batch
+from hero_flwr.training.losses import masked_squared_error
+from hero_flwr.training.prototypes import ClassMeans, NearestPrototype
+
+
+class FedProtoClient(Client[FedProtoSettings]):
+    """L = CE + λ/(B·K)·Σ‖f(x) − P_y‖². Uploads the class means of the features that it saw in training."""
+
+    def receive(self, carriers: Parcel) -> None:
+        self.targets, self.known = map(self.tensor, carriers["prototypes"].dense(self.inputs.classes))
+        self.means = ClassMeans(self.inputs.classes, self.model.width, self.device)
+
+    def loss(self, batch: Batch) -> Tensor:
+        features = self.model.features(batch.x)
+        self.means.add(features, batch.y)
+        pull = masked_squared_error(features, self.targets[batch.y], self.known[batch.y])
+        return self.columns.cross_entropy(self.model.head(features), batch.y) + self.settings.lam * pull
+
+    def send(self) -> Carriers:
+        classes, rows = self.means.result()
+        carriers: dict[str, Carrier] = {"prototypes": Prototypes.of(classes, rows)}
+        if self.settings.weighting == "counts":
+            carriers["counts"] = Arrays.of(counts=torch.bincount(self.training_data().y)[classes])
+        return carriers
+
+    def predictor(self, carriers: Parcel) -> nn.Module:
+        table, known = carriers["prototypes"].dense(self.inputs.classes)
+        return NearestPrototype(self.model, table, known) if known[self.seen_classes].any() else self.model

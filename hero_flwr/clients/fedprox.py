@@ -1,0 +1,22 @@
+import torch
+from torch import Tensor
+
+from hero_flwr.carriers import Parcel
+from hero_flwr.clients.fedavg import FedAvgClient
+from hero_flwr.methods.fedprox import FedProxSettings
+from hero_flwr.training.data import Batch
+
+
+class FedProxClient(FedAvgClient[FedProxSettings]):
+    """L = CE + (μ/2)·Σ(w − w_g)², over parameters, where w_g is the model in this round's message."""
+
+    def receive(self, carriers: Parcel) -> None:
+        super().receive(carriers)
+        self.anchors = [(parameter, parameter.detach().clone()) for parameter in self.model.parameters()]
+
+    def loss(self, batch: Batch) -> Tensor:
+        return super().loss(batch) + self.penalty()
+
+    def penalty(self) -> Tensor:
+        squares = [(parameter - anchor).square().sum() for parameter, anchor in self.anchors]
+        return self.settings.mu / 2 * torch.stack(squares).sum()

@@ -1,0 +1,6 @@
+from hero_flwr.clients.fedavg import FedAvgClient
+from hero_flwr.methods.flower import FlowerSettings
+
+
+class StockClient(FedAvgClient[FlowerSettings]):
+    """The client is FedAvg's. Flower's stock strategies differ only in how they aggregate."""

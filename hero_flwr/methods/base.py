@@ -1,0 +1,71 @@
+"""The declaration of a method. It names its halves without importing them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal
+
+from hero_flwr import lookup
+from hero_flwr.config import Config, Settings
+from hero_flwr.errors import InputError
+
+Need = Literal["same_model", "same_head", "same_features", "batch_norm", "images"]
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """What a method relies on beyond FedAvg (HERO, table 13)."""
+
+    replay: bool = False
+    generator: bool = False
+    pretrained: bool = False
+    personalization: bool = False
+    server_information: str = ""
+    """What the server learns about clients besides model weights."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    name: str
+    strategy: type | str
+    """A `Strategy` subclass, or its `module:object` name."""
+    client: type | str
+    """A `Client` subclass, or its `module:object` name."""
+    description: str = ""
+    paper: str = ""
+    settings: type[Settings] = Settings
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Shared settings that this method prefers, such as `{"train.lr": 2.0}`. The user's own beat them."""
+    scored: Literal["global", "personal"] = "personal"
+    needs: Sequence[Need] = ()
+    check: Callable[[Config, Any], None] | None = None
+    """Given the config and the method's settings, raises InputError for what `needs` cannot express."""
+    assumptions: Assumptions = Assumptions()
+    fidelity: Literal["reference", "adapted", "approximation"] = "reference"
+    differences: str = ""
+    """How the method departs from its official code, and why."""
+    version: int = 1
+    """Raised when the same settings would give other results."""
+
+    def strategy_class(self) -> Any:
+        return lookup.load(self.strategy) if isinstance(self.strategy, str) else self.strategy
+
+    def client_class(self) -> Any:
+        return lookup.load(self.client) if isinstance(self.client, str) else self.client
+
+
+@cache
+def methods() -> dict[str, Method]:
+    return {method.name: method for method in lookup.declarations(__package__, "METHOD")}
+
+
+def method_for(name: str) -> Method:
+    if not lookup.is_reference(name):
+        return lookup.find("method.name", name, methods())
+    method = lookup.load(name)
+    if not isinstance(method, Method):
+        raise InputError(
+            f"method.name={name} is not a Method. Declare METHOD = hero_flwr.Method(name=..., strategy=..., "
+            "client=...) and name that."
+        )
+    return method

@@ -1,0 +1,31 @@
+from hero_flwr.config import Settings, setting
+from hero_flwr.methods.base import Assumptions, Method
+
+
+class FDSettings(Settings):
+    lam: float = setting(
+        1.0,
+        "λ in CE + λ·CE(softmax(t_y), z), where t_y is the global row of the label.",
+        source="HtFLlib's total.sh",
+        ge=0,
+    )
+    leave_one_out: bool = setting(
+        False,
+        "Send each client the mean over the other clients, not one table for all.",
+        source="HtFLlib's code",
+    )
+
+
+METHOD = Method(
+    name="fd",
+    description="Federated Distillation: each class's mean logits become its soft target",
+    paper="Jeong et al., 2018",
+    strategy="hero_flwr.strategies.fd:FD",
+    client="hero_flwr.clients.fd:FDClient",
+    settings=FDSettings,
+    assumptions=Assumptions(personalization=True, server_information="each client's classes and mean logits"),
+    fidelity="adapted",
+    differences="The target is a softmax, as in PFLlib; HtFLlib uses raw logits, a loss with no lower bound. "
+    "A class that no participant holds keeps its last row, and a row covers only the classes that its "
+    "senders had seen.",
+)

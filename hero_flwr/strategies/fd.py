@@ -1,0 +1,37 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+from hero_flwr.carriers import Carriers, Logits, Reply
+from hero_flwr.methods.fd import FDSettings
+from hero_flwr.strategies.base import Strategy
+
+
+class FD(Strategy[FDSettings]):
+    """A class's row is the plain mean over the clients that sent it in the last round in which any did."""
+
+    def setup(self) -> None:
+        self.table = Logits.empty(self.inputs.classes)
+        self.uploads: dict[int, Logits] = {}  # the rows behind the table, kept only for leave-one-out
+
+    def configure(self, client: int) -> Carriers:
+        if not self.settings.leave_one_out:
+            return {"logits": self.table}
+        others = [rows for sender, rows in sorted(self.uploads.items()) if sender != client]
+        return {"logits": Logits.mean([Logits.empty(self.inputs.classes), *others])}
+
+    def expected(self, exchange: str) -> Carriers:
+        return {"logits": self.table}
+
+    def aggregate(self, replies: Sequence[Reply]) -> None:
+        fresh = Logits.mean([reply["logits"] for reply in replies])
+        self.table = self.table.updated(fresh)
+        if self.settings.leave_one_out:
+            self.uploads = {
+                sender: rows.select(~np.isin(rows.classes, fresh.classes))
+                for sender, rows in self.uploads.items()
+            }
+            for reply in replies:
+                self.uploads[reply.client] = self.uploads.get(reply.client, reply["logits"]).updated(
+                    reply["logits"]
+                )

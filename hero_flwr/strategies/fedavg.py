@@ -1,0 +1,25 @@
+from collections.abc import Sequence
+
+from hero_flwr.carriers import Carriers, Reply, Weights
+from hero_flwr.strategies.base import S, Strategy
+
+
+class FedAvg(Strategy[S]):
+    """w ← Σ n_k·w_k / Σ n_k, over parameters and buffers alike."""
+
+    def setup(self) -> None:
+        self.weights = Weights.of(self.new_model())
+
+    def configure(self, client: int) -> Carriers:
+        return {"weights": self.weights}
+
+    def expected(self, exchange: str) -> Carriers:
+        return {"weights": self.weights} if exchange == "train" else {}
+
+    def aggregate(self, replies: Sequence[Reply]) -> None:
+        self.weights = Weights.mean(
+            [reply["weights"] for reply in replies], [reply.examples for reply in replies]
+        )
+
+    def evaluation_carriers(self, client: int) -> Carriers:
+        return {"weights": self.weights}

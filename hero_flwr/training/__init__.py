@@ -1,0 +1,1 @@
+"""Local training and evaluation in plain PyTorch."""

@@ -1,0 +1,35 @@
+"""The one evaluator."""
+
+import torch
+from torch import Tensor, nn
+
+from hero_flwr.errors import RunError
+from hero_flwr.training.data import Shard
+from hero_flwr.training.losses import Columns
+
+
+@torch.no_grad()
+def count_correct(predictor: nn.Module, shard: Shard, seen: Columns) -> int:
+    """How many labels are the highest-scoring seen class. The predictor is told no task."""
+    predictor.to(shard.y.device).eval()
+    correct = 0
+    for batch in shard.in_order():
+        scores = seen.of(predictor(batch.x))
+        if scores.isnan().any():
+            raise RunError("training diverged: the tensor of test scores is not finite. Lower train.lr")
+        correct += int((seen.index[scores.argmax(1)] == batch.y).sum())
+    return correct
+
+
+class StandalonePredictor(nn.Module):
+    """Stored samples in, class scores out, with −∞ for unseen classes: what the evaluator scores."""
+
+    unseen: Tensor
+
+    def __init__(self, normalize: nn.Module, predictor: nn.Module, seen: Columns) -> None:
+        super().__init__()
+        self.normalize, self.predictor = normalize, predictor
+        self.register_buffer("unseen", ~seen.mask)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.predictor(self.normalize(x)).masked_fill(self.unseen, -torch.inf)

@@ -1,0 +1,64 @@
+"""Local optimizers and learning-rate schedules."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from torch.optim.sgd import sgd
+
+from hero_flwr.config import TrainSettings
+
+
+class Optimizer(Protocol):
+    def step(self) -> Any: ...
+
+
+class SGD:
+    """torch's own SGD step, without `torch.optim.SGD`.
+
+    Constructing that class imports the compiler, which would cost a deployed site two seconds a message.
+    """
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float,
+        momentum: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+    ) -> None:
+        self.parameters = list(parameters)
+        self.velocities: list[Tensor | None] = [None] * len(self.parameters)
+        self.options: dict[str, Any] = {
+            "lr": lr,
+            "momentum": momentum,
+            "weight_decay": weight_decay,
+            "nesterov": nesterov,
+        }
+
+    @torch.no_grad()
+    def step(self) -> None:
+        live = [(i, p, p.grad) for i, p in enumerate(self.parameters) if p.grad is not None]
+        velocities = [self.velocities[i] for i, _, _ in live]
+        parameters, gradients = [p for _, p, _ in live], [gradient for _, _, gradient in live]
+        sgd(parameters, gradients, velocities, foreach=True, dampening=0, maximize=False, **self.options)
+        for (i, _, _), velocity in zip(live, velocities, strict=True):
+            self.velocities[i] = velocity
+
+
+def make_optimizer(parameters: Iterable[Tensor], settings: TrainSettings, lr: float) -> Optimizer:
+    if settings.optimizer == "sgd":
+        return SGD(parameters, lr, settings.momentum, settings.weight_decay)
+    kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
+    return kind(parameters, lr=lr, weight_decay=settings.weight_decay)
+
+
+def learning_rate(settings: TrainSettings, progress: float) -> float:
+    """The rate after the share `progress` of a stage's rounds."""
+    if settings.schedule == "cosine":
+        return settings.lr * (1 + math.cos(math.pi * progress)) / 2
+    if settings.schedule == "step":
+        return settings.lr / 5 ** sum(progress >= mark for mark in (0.5, 0.75, 0.9))
+    return settings.lr
