@@ -1,0 +1,62 @@
+"""Numbers as people write them, and which decimal mark a file uses."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from hero_flwr.datasets.table_sheet import Sheet
+
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_FORMS = {
+    name: re.compile(
+        rf"[-+]?(?=[{mark}]?[0-9])"
+        rf"(?:[0-9]*|[1-9][0-9]{{0,2}}([{group} '’])[0-9]{{3}}(?:\1[0-9]{{3}})*)"
+        rf"(?:[{mark}][0-9]*)?(?:[eE][-+]?[0-9]+)?"
+    )
+    for name, (mark, group) in _MARKS.items()
+}
+
+
+def parse_number(cell: str, decimal: str) -> float | None:
+    """The value of `1,234.5`, `1 234.5` or `1.2e3` under the decimal mark `point`; None if it has none."""
+    if not cell.isascii():
+        cell = "".join(
+            c if unicodedata.category(c) == "No" else unicodedata.normalize("NFKC", c) for c in cell
+        )
+        cell = cell.replace("−", "-").replace("–", "-")
+    match = _FORMS[decimal].fullmatch(cell)
+    if not match:
+        return None
+    return float((cell.replace(match[1], "") if match[1] else cell).replace(",", "."))
+
+
+def find_decimal(sheet: Sheet, names: Iterable[str], notes: list[str]) -> tuple[str, str]:
+    """The file's decimal mark, and a phrase that says what settled it.
+
+    `0,5` or `1,234.5` settles it. `1,234` does not: it may be a thousand and more, or little over one.
+    """
+    proofs: dict[str, list[str]] = {"point": [], "comma": []}
+    doubts: dict[str, tuple[str, int]] = {}
+    for name in names:
+        for index, cell in enumerate(sheet.columns[name]):
+            if "," in cell or "." in cell:
+                fitting = [decimal for decimal in proofs if parse_number(cell, decimal) is not None]
+                if len(fitting) == 1:
+                    proofs[fitting[0]].append(sheet.place(name, index))
+                    break
+                if fitting:
+                    doubts.setdefault("comma" if "," in cell else "point", (name, index))
+    decimal = max(proofs, key=lambda decimal: len(proofs[decimal]))
+    if proofs[decimal]:
+        for mark in doubts.keys() - {decimal}:
+            notes.append(f"In {sheet.place(*doubts[mark])} is read with the {mark} as a thousands separator.")
+        return decimal, f"as in {proofs[decimal][0]}"
+    if "comma" in doubts or (doubts and sheet.delimiter != ","):
+        raise sheet.error(
+            *(doubts.get("comma") or doubts["point"]),
+            "may hold a decimal mark or a thousands separator, and no other cell tells which. "
+            "Set dataset.decimal=comma or dataset.decimal=point.",
+        )
+    if doubts:
+        notes.append(f"In {sheet.place(*doubts['point'])} is read with a decimal point (dataset.decimal).")
+    return "point", "by default"

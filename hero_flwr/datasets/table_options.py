@@ -1,0 +1,61 @@
+"""The settings of the `table` reader."""
+
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from hero_flwr.config import Settings, setting
+from hero_flwr.datasets.splits import share_setting
+
+DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
+
+
+class TableOptions(Settings):
+    label: str = setting(..., "Name the column that holds each row's class.")
+    client_column: str | None = setting(None, "The column that names each row's client.")
+    domain_column: str | None = setting(None, "The column that names each row's domain.")
+    split_column: str | None = setting(None, "The column that says train or test for each row.")
+    test_share: float = share_setting()
+    features: list[str] | None = setting(None, "The columns to learn from. Default: all the others.")
+    ignore: list[str] = setting([], "Columns to leave out.")
+    categories: dict[str, list[str]] = setting(
+        {}, "The values of a text column, as in `dataset.categories.sex=[f,m]`. Default: those in the file."
+    )
+    missing: Literal["mean", "drop", "error"] = setting(
+        "mean", "A missing value is filled with the training mean, drops its row, or is an error."
+    )
+    missing_markers: list[str] | None = setting(
+        None,
+        "What stands for a missing value, besides an empty cell. Default: NA, N/A, NaN, NULL, ? and such.",
+    )
+    similar_names: Literal["error", "merge", "keep"] = setting(
+        "error",
+        "What to do with classes, clients or domains that differ only in case, spaces or a full stop.",
+    )
+    skip_rows: list[int] = setting([], "Rows to leave out, by their number in the file.")
+    delimiter: str | None = setting(
+        None, f"One of {', '.join(DELIMITERS)}, or any one character. Default: detected."
+    )
+    decimal: Literal["point", "comma"] | None = setting(None, "The decimal mark. Default: detected.")
+    encoding: str | None = setting(None, "The text encoding, such as cp1251 or shift_jis. Default: detected.")
+
+    @field_validator("features", "ignore", "missing_markers", "skip_rows", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        """`a` and `a,b` mean `[a]` and `[a, b]`."""
+        if isinstance(value, str):
+            return [item.strip() for item in value.split(",")]
+        return [value] if isinstance(value, int | float) else value
+
+    @field_validator("decimal", mode="before")
+    @classmethod
+    def _mark_by_name(cls, value: Any) -> Any:
+        return {".": "point", ",": "comma"}.get(str(value), value)
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        value = "tab" if value == r"\t" else value
+        if value is not None and value not in DELIMITERS and (len(value) != 1 or value in '"\r\n'):
+            raise ValueError(f"it must be {', '.join(DELIMITERS)}, or one character")
+        return value
