@@ -19,6 +19,9 @@ class Architecture:
     modalities: Sequence[str] = ("image", "sensor", "table", "text")
     head: Callable[[int, int], nn.Module] = nn.Linear
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "modalities", tuple(self.modalities))  # built models are cached by hash
+
 
 @dataclass(frozen=True)
 class Group:

@@ -59,6 +59,8 @@ def _template(architecture: Architecture, width: int | None, inputs: Inputs, see
 def _assemble(architecture: Architecture, width: int | None, inputs: Inputs) -> Model:
     """A module that brings its own `extractor` and `head` keeps them, and its own width."""
     made = architecture.extractor(inputs)
+    if not isinstance(made, nn.Module):
+        raise InputError(f"{architecture.name} returned a {type(made).__name__}. Return a torch.nn.Module.")
     extractor, head = getattr(made, "extractor", None), getattr(made, "head", None)
     probe = torch.ones(2, *inputs.shape, dtype=torch.long if inputs.modality == "text" else torch.float32)
     with torch.no_grad():

@@ -23,6 +23,11 @@ def load_weights(model: Model, file: str) -> None:
             f"The weights in {file} do not fit the model: {listing(wrong, 4)} missing, extra or of another "
             "shape. Save the state_dict of the same architecture, with the same feature width and classes."
         )
+    broken = [name for name, value in state.items() if not value.isfinite().all()]
+    if broken:
+        raise InputError(
+            f"The weights in {file} have NaN or infinity in {listing(broken, 4)}. Use another checkpoint."
+        )
     target.load_state_dict(state)
 
 
@@ -37,7 +42,9 @@ def _read(path: Path) -> dict[str, torch.Tensor]:
         state = None
     if isinstance(state, dict):
         state = state.get("state_dict", state)
-    if not isinstance(state, dict) or not all(isinstance(value, torch.Tensor) for value in state.values()):
+    if not isinstance(state, dict) or not all(
+        isinstance(name, str) and isinstance(value, torch.Tensor) for name, value in state.items()
+    ):
         raise InputError(
             f"{path} does not hold plain weights. Save them with torch.save(model.state_dict(), ...)."
         )
