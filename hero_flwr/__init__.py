@@ -15,6 +15,8 @@ offline.silence()
 _PUBLIC = {
     "run": "api:run",
     "stream": "api:stream",
+    "report": "api:report",
+    "demo": "api:demo",
     "export": "api:export",
     "data": "api:data",
     "list": "api:catalogue",

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, NoReturn
 
 from flwr.app import Array, ArrayRecord, Message, Metadata, RecordDict
+from flwr.app.message.message import make_message
 from flwr.clientapp import ClientApp
 from flwr.common.constant import FLWR_PRIVATE_MAX_ARRAY_CHUNK_SIZE
 from flwr.serverapp import Grid, ServerApp
@@ -63,12 +64,7 @@ class DirectGrid(Grid):
         raise NotImplementedError("A DirectGrid belongs to no Flower run.")
 
     def create_message(
-        self,
-        content: RecordDict,
-        message_type: str,
-        dst_node_id: int,
-        group_id: str,
-        ttl: float | None = None,
+        self, content: RecordDict, message_type: str, dst_node_id: int, group_id: str, ttl: float | None = None
     ) -> Message:
         return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
@@ -110,11 +106,7 @@ def serialized_sizes(content: RecordDict, message_type: str) -> tuple[dict[str, 
     shell = RecordDict({**content, "arrays": ArrayRecord()})
     large = 2**63
     metadata = Metadata(large, "", large, large, "", "", 1.0, 1.0, message_type, large)
-    objects = [
-        Message(content=shell, metadata=metadata),
-        shell,
-        *(r for r in shell.values() if r is not shell["arrays"]),
-    ]
+    objects = [make_message(metadata, shell), shell, *(r for r in shell.values() if r is not shell["arrays"])]
     return sizes, sum(len(item.deflate()) for item in objects) + _index_size(tuple(arrays))
 
 

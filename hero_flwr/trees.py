@@ -80,7 +80,7 @@ def _encode(value: Any, arrays: dict[str, np.ndarray], where: str) -> Any:
         if isinstance(value, kind):
             items = sorted(value) if kind is set else value
             return {kind.__name__: [_encode(item, arrays, where) for item in items]}
-    if _STORABLE.get(type(value).__name__) is type(value):
+    if dataclasses.is_dataclass(value) and _STORABLE.get(type(value).__name__) is type(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {"object": [type(value).__name__, _encode(fields, arrays, where)]}
     raise RunError(

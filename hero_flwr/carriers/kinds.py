@@ -48,9 +48,7 @@ class Carrier:
         if type(self) is not type(other):
             raise CarrierError(f"it is {type(self).__name__} where {type(other).__name__} was expected")
         if self.arrays.keys() != other.arrays.keys():
-            raise CarrierError(
-                f"{listing(sorted(self.arrays.keys() ^ other.arrays.keys()), 4)} missing or extra"
-            )
+            raise CarrierError(f"{listing(sorted(self.arrays.keys() ^ other.arrays.keys()), 4)} missing or extra")
         for name, expected in other.arrays.items():
             found = self.arrays[name]
             if (found.shape, found.dtype) != (expected.shape, expected.dtype):
@@ -123,8 +121,7 @@ class ClassRows(Carrier):
         """`known` marks the entries that mean something. It travels only if some do not."""
         partial = known is not None and not known.all()
         return cls(
-            {"classes": _as_array(classes).astype(np.int64), "rows": rows}
-            | ({"known": known} if partial else {})
+            {"classes": _as_array(classes).astype(np.int64), "rows": rows} | ({"known": known} if partial else {})
         )
 
     @classmethod
@@ -175,11 +172,7 @@ class ClassRows(Carrier):
             raise CarrierError("classes is not a list of class ids")
         if self.rows.ndim != 2 or not len(self.rows) == len(self.classes) == len(set(self.classes.tolist())):
             raise CarrierError(f"rows of shape {list(self.rows.shape)} are not one for each distinct class")
-        if (
-            self.known.shape != self.rows.shape
-            or self.known.dtype != bool
-            or self.arrays.keys() - {"rows", *self.ids}
-        ):
+        if self.known.shape != self.rows.shape or self.known.dtype != bool or self.arrays.keys() - {"rows", *self.ids}:
             raise CarrierError("it holds more than classes, rows and a mask of the rows' shape")
 
     def check_like(self, other: Carrier) -> None:

@@ -38,7 +38,8 @@ def flatten(carriers: Carriers) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """Arrays named `carrier/array`, and the kind of each carrier."""
     if not isinstance(carriers, Mapping):
         raise CarrierError(f"a method must give a dict of carriers, not a {type(carriers).__name__}")
-    arrays, kinds = {}, {}
+    arrays: dict[str, np.ndarray] = {}
+    kinds = {}
     for name, carrier in carriers.items():
         kind = next((cls.__name__ for cls in type(carrier).__mro__ if cls in KINDS.values()), None)
         if kind is None:

@@ -35,11 +35,7 @@ def read_header(content: RecordDict) -> dict[str, Any]:
     except (KeyError, ValueError, RecursionError):
         header = None
     kinds = header.get("kinds") if isinstance(header, dict) else None
-    if (
-        header is None
-        or not isinstance(kinds, dict)
-        or not all(isinstance(kind, str) for kind in kinds.values())
-    ):
+    if header is None or not isinstance(kinds, dict) or not all(isinstance(kind, str) for kind in kinds.values()):
         raise CarrierError("it has no readable header")
     return header
 

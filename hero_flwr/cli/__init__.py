@@ -1,0 +1,1 @@
+"""The `hero` command: thin commands over the Python API."""

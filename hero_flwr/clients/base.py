@@ -62,12 +62,7 @@ class Client(NumPyClient, Generic[S]):
         self._kept: dict[str, nn.Module] = {}
         self.config, self.inputs, self.device = context.config, context.inputs, context.device
         self.settings: S = context.settings
-        self.id, self.stage, self.round_number, self.task = (
-            context.client,
-            context.stage,
-            context.round,
-            context.task,
-        )
+        self.id, self.stage, self.round_number, self.task = (context.client, context.stage, context.round, context.task)
         self.task_classes, self.seen_classes = list(context.task_classes), list(context.seen_classes)
         self.state = context.state
         self.memory = ReplayMemory(self.state, self.config.train.replay)
@@ -128,9 +123,7 @@ class Client(NumPyClient, Generic[S]):
         """Train the private model alone before round 1, for `train.pretrain_epochs`."""
         batches = self.batches(self.shard, self.config.train.pretrain_epochs)
         optimizer = make_optimizer(self.model.parameters(), self.config.train, self.config.train.lr)
-        self.metrics["loss"] = loop.descend(
-            [self.model], batches, lambda batch: Client.loss(self, batch), optimizer
-        )
+        self.metrics["loss"] = loop.descend([self.model], batches, lambda batch: Client.loss(self, batch), optimizer)
         return {}
 
     # What hooks can use.
@@ -155,9 +148,7 @@ class Client(NumPyClient, Generic[S]):
     @cached_property
     def columns(self) -> Columns:
         """The classes that the loss covers: those seen so far, or all under `model.head=full`."""
-        chosen = (
-            self.seen_classes if self.config.model.head == "incremental" else list(range(self.inputs.classes))
-        )
+        chosen = self.seen_classes if self.config.model.head == "incremental" else list(range(self.inputs.classes))
         return Columns(chosen, self.inputs.classes, self.device)
 
     @property
@@ -198,9 +189,7 @@ class Client(NumPyClient, Generic[S]):
 
     # Flower's interface. Array names travel beside the list, under the key `carriers`.
 
-    def fit(
-        self, parameters: list[np.ndarray], config: dict[str, Any]
-    ) -> tuple[list[np.ndarray], int, dict[str, Any]]:
+    def fit(self, parameters: list[np.ndarray], config: dict[str, Any]) -> tuple[list[np.ndarray], int, dict[str, Any]]:
         """Answer the exchange that `config` names: `train` by default, or any other through `on_<name>`."""
         carriers, name = parcels.from_list(parameters, config["carriers"]), config.get("exchange", "train")
         if name == "train":

@@ -14,6 +14,4 @@ class FMLClient(MutualClient[FMLSettings]):
         return own + self.half(shared, private, batch.y, self.settings.beta)
 
     def half(self, student: Tensor, teacher: Tensor, labels: Tensor, share: float) -> Tensor:
-        return share * self.columns.cross_entropy(student, labels) + (1 - share) * self.imitation(
-            student, teacher
-        )
+        return share * self.columns.cross_entropy(student, labels) + (1 - share) * self.imitation(student, teacher)

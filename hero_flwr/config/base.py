@@ -70,10 +70,7 @@ def validate(cls: type[S], values: Mapping[str, Any], prefix: str = "", also: Se
 
 
 def _explain(key: str, item: Mapping[str, Any], known: dict[str, FieldInfo], also: Sequence[str]) -> str:
-    value, message = (
-        item["input"],
-        item["msg"].removeprefix("Value error, ").replace("Input should", "it must"),
-    )
+    value, message = (item["input"], item["msg"].removeprefix("Value error, ").replace("Input should", "it must"))
     if item["type"] == "extra_forbidden":
         if isinstance(value, dict) and value:
             key = f"{key}.{next(iter(value))}"

@@ -41,9 +41,7 @@ _Loader.yaml_implicit_resolvers = {
     for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
 }
 _Loader.add_implicit_resolver("!int", re.compile(r"[-+]?\d[\d_]*$"), list("-+0123456789"))
-_Loader.add_implicit_resolver(
-    "!float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"), list("-+.0123456789")
-)
+_Loader.add_implicit_resolver("!float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"), list("-+.0123456789"))
 _Loader.add_constructor("!int", lambda _, node: int(node.value.replace("_", "")))
 _Loader.add_constructor("!float", lambda _, node: float(node.value))
 
@@ -59,7 +57,8 @@ def gather(source: Source, overrides: Mapping[str, Any]) -> Keys:
     return base | top
 
 
-def read(source: Source) -> Keys:
+def read(source: Source, anchor: bool = True) -> Keys:
+    """A mapping, a file or a preset. `anchor=False` leaves a file's relative paths as they are."""
     if source is None or source == "":
         return {}
     if isinstance(source, Mapping):
@@ -78,7 +77,7 @@ def read(source: Source) -> Keys:
         keys = read(content or {})
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return {key: _beside(path.parent, key, value) for key, value in keys.items()}
+    return {key: _beside(path.parent, key, value) for key, value in keys.items()} if anchor else keys
 
 
 def parse_overrides(pairs: Iterable[str]) -> Keys:
@@ -161,9 +160,7 @@ def _parse(text: str) -> Any:
         if count > MAX_VALUES or depth > 20:
             raise InputError(f"a config may hold at most {MAX_VALUES:,} values, 20 levels deep.")
         if isinstance(node, dict | list):
-            pending.extend(
-                (child, depth + 1) for child in (node.values() if isinstance(node, dict) else node)
-            )
+            pending.extend((child, depth + 1) for child in (node.values() if isinstance(node, dict) else node))
     return content
 
 

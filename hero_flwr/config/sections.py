@@ -58,10 +58,7 @@ class ModelSettings(Settings):
     clients: dict[int, str] = setting({}, "Architectures of single clients, as in `model.clients.3=cnn`.")
     weights: dict[int, str] = setting({}, "Files of initial weights for single clients.")
     feature_dim: int | None = setting(
-        None,
-        "The width that features are pooled to. Default: native, or 512 among mixed models.",
-        ge=1,
-        le=65_536,
+        None, "The width that features are pooled to. Default: native, or 512 among mixed models.", ge=1, le=65_536
     )
     head: Literal["incremental", "full"] = setting(
         "incremental", "Whether the loss covers only the classes that a client has seen, or all."
@@ -112,6 +109,11 @@ class FaultSettings(Settings):
     max_reply_mb: float = setting(2048.0, "The largest reply that is accepted, in MiB.", gt=0)
 
 
+class SitesSettings(Settings):
+    labels: list[str] = setting([], "The class names, for sites with their own data that lack some class.")
+    domains: list[str] = setting([], "The domain names, likewise.")
+
+
 class Config(Settings):
     seed: int = setting(0, "The origin of every random draw.", ge=0, lt=2**63)
     dataset: DatasetSettings = DatasetSettings()
@@ -122,3 +124,4 @@ class Config(Settings):
     eval: EvalSettings = EvalSettings()
     engine: EngineSettings = EngineSettings()
     faults: FaultSettings = FaultSettings()
+    sites: SitesSettings = SitesSettings()

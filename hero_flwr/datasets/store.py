@@ -39,7 +39,7 @@ def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) 
         lock = folder.with_suffix(".lock").open("w")
     except OSError as error:
         raise InputError(
-            f"Cannot write the dataset cache in {folder.parent}: {error.strerror}. Set HERO_CACHE to another folder."
+            f"Cannot write the cache in {folder.parent}: {error.strerror}. Set HERO_CACHE to another folder."
         ) from None
     with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

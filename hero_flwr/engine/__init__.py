@@ -1,0 +1,1 @@
+"""One ServerApp and one ClientApp, and what moves messages between them."""

@@ -1,4 +1,4 @@
-"""What each method is: its settings, assumptions and needs. A module here that defines `METHOD` is registered.
+"""What each method is: settings, assumptions and needs. A module here that defines `METHOD` is registered.
 
 The two halves are in `strategies` and `clients`, in files of the same name.
 """

@@ -1,7 +1,7 @@
 """The declaration of a method. It names its halves without importing them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from typing import Any, Literal
 
@@ -46,6 +46,12 @@ class Method:
     """How the method departs from its official code, and why."""
     version: int = 1
     """Raised when the same settings would give other results."""
+
+    def facts(self) -> dict[str, Any]:
+        """The declaration as plain data, for lists and for method.yaml."""
+        names = ("name", "description", "paper", "version", "fidelity", "differences", "scored")
+        plain = {name: getattr(self, name) for name in names}
+        return {**plain, "needs": list(self.needs), "assumptions": asdict(self.assumptions)}
 
     def strategy_class(self) -> Any:
         return lookup.load(self.strategy) if isinstance(self.strategy, str) else self.strategy

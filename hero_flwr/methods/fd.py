@@ -10,9 +10,7 @@ class FDSettings(Settings):
         ge=0,
     )
     leave_one_out: bool = setting(
-        False,
-        "Send each client the mean over the other clients, not one table for all.",
-        source="HtFLlib's code",
+        False, "Send each client the mean over the other clients, not one table for all.", source="HtFLlib's code"
     )
 
 

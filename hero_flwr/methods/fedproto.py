@@ -12,9 +12,7 @@ class FedProtoSettings(Settings):
         ge=0,
     )
     weighting: Literal["equal", "counts"] = setting(
-        "equal",
-        "How clients' prototypes are averaged; `counts` reveals class counts.",
-        source="HtFLlib's code",
+        "equal", "How clients' prototypes are averaged; `counts` reveals class counts.", source="HtFLlib's code"
     )
 
 
@@ -26,9 +24,7 @@ METHOD = Method(
     client="hero_flwr.clients.fedproto:FedProtoClient",
     settings=FedProtoSettings,
     needs=["same_features"],
-    assumptions=Assumptions(
-        personalization=True, server_information="each client's classes and mean features"
-    ),
+    assumptions=Assumptions(personalization=True, server_information="each client's classes and mean features"),
     fidelity="adapted",
     differences="A class that no participant holds keeps its last prototype; HtFLlib drops it. "
     "The head predicts while no seen class has a prototype.",

@@ -5,13 +5,11 @@ from hero_flwr.methods.base import Method
 
 
 class FlowerSettings(Settings):
-    strategy: Literal[
-        "FedAvg", "FedAvgM", "FedAdam", "FedYogi", "FedAdagrad", "FedMedian", "FedTrimmedAvg", "Krum"
-    ] = setting("FedAvgM", "A class of `flwr.serverapp.strategy`.", source="our choice")
+    strategy: Literal["FedAvg", "FedAvgM", "FedAdam", "FedYogi", "FedAdagrad", "FedMedian", "FedTrimmedAvg", "Krum"] = (
+        setting("FedAvgM", "A class of `flwr.serverapp.strategy`.", source="our choice")
+    )
     options: dict[str, int | float] = setting(
-        {},
-        "Its numeric arguments, as in `method.options.server_momentum=0.9`.",
-        source="Flower's own defaults",
+        {}, "Its numeric arguments, as in `method.options.server_momentum=0.9`.", source="Flower's own defaults"
     )
 
 
@@ -24,6 +22,6 @@ METHOD = Method(
     scored="global",
     needs=["same_model"],
     fidelity="adapted",
-    differences="The stream's trace replaces Flower's sampling and weights keep their type. Server optimizers "
+    differences="The stream's trace replaces Flower's sampling and weights keep their type. Optimizers "
     "step parameters only, and buffers are averaged, since a step could make a running variance negative.",
 )

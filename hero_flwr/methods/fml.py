@@ -15,12 +15,8 @@ class MutualSettings(Settings):
 
 
 class FMLSettings(MutualSettings):
-    alpha: float = setting(
-        0.5, "α in the private loss α·CE + (1−α)·KL.", source="HtFLlib's total.sh", ge=0, le=1
-    )
-    beta: float = setting(
-        0.5, "β in the auxiliary loss β·CE + (1−β)·KL.", source="HtFLlib's total.sh", ge=0, le=1
-    )
+    alpha: float = setting(0.5, "α in the private loss α·CE + (1−α)·KL.", source="HtFLlib's total.sh", ge=0, le=1)
+    beta: float = setting(0.5, "β in the auxiliary loss β·CE + (1−β)·KL.", source="HtFLlib's total.sh", ge=0, le=1)
 
 
 METHOD = Method(

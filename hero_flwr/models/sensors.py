@@ -2,20 +2,29 @@
 
 from functools import partial
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from hero_flwr.datasets import Inputs
 from hero_flwr.models.base import Architecture
 
 
+class _ChannelsLast(nn.Sequential):
+    """Pooling is several times faster in this layout on a CPU. Pooling before the ReLU is the same function."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.unsqueeze(2) if x.ndim == 3 else x
+        return super().forward(x.contiguous(memory_format=torch.channels_last))
+
+
 def harcnn(convolutions: int, stride: int, inputs: Inputs) -> nn.Module:
     """Samples are [channels, places on the body, time], or [channels, time]. Strides act on both axes."""
     channels, kernel = inputs.shape[0], 5 if convolutions == 3 else 9
-    layers: list[nn.Module] = [nn.Unflatten(2, (1, -1))] if len(inputs.shape) == 2 else []
+    layers: list[nn.Module] = []
     for width in (32, 64, 128)[:convolutions]:
-        layers += [nn.Conv2d(channels, width, (1, kernel), stride), nn.ReLU(), nn.MaxPool2d((1, 2), 2)]
+        layers += [nn.Conv2d(channels, width, (1, kernel), stride), nn.MaxPool2d((1, 2), 2), nn.ReLU()]
         channels = width
-    return nn.Sequential(*layers, nn.Flatten())
+    return _ChannelsLast(*layers, nn.Flatten())
 
 
 ARCHITECTURES = [

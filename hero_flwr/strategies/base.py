@@ -85,8 +85,7 @@ class Strategy(FlowerStrategy, Generic[S]):
     def state_dict(self) -> dict[str, Any]:
         attributes = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         return {
-            name: value.state_dict() if hasattr(value, "state_dict") else value
-            for name, value in attributes.items()
+            name: value.state_dict() if hasattr(value, "state_dict") else value for name, value in attributes.items()
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -99,7 +98,7 @@ class Strategy(FlowerStrategy, Generic[S]):
     # What hooks can use.
 
     def exchange(self, name: str, requests: Mapping[int, Carriers]) -> list[Reply]:
-        """Send carriers and wait for the replies. `train` reaches `Client.fit`, any other name `on_<name>`."""
+        """Send carriers and await the replies. `train` reaches `Client.fit`, any other name `on_<name>`."""
         return self._context.exchange(name, requests)
 
     def record(self, name: str, value: float) -> None:
@@ -111,9 +110,7 @@ class Strategy(FlowerStrategy, Generic[S]):
         return build(assign(self.config.model, self.plan.clients).of(client), self.inputs, self.config.seed)
 
     def new_auxiliary_model(self) -> Model:
-        return build(
-            assign(self.config.model, self.plan.clients).auxiliary, self.inputs, self.config.seed, "auxiliary"
-        )
+        return build(assign(self.config.model, self.plan.clients).auxiliary, self.inputs, self.config.seed, "auxiliary")
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A generator that is the same for one purpose throughout a round."""
@@ -160,17 +157,12 @@ class Strategy(FlowerStrategy, Generic[S]):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
         self._context.round = server_round
-        return [
-            Message(records.pack({}, self.configure(node)), node, "train")
-            for node in sorted(grid.get_node_ids())
-        ]
+        return [Message(records.pack({}, self.configure(node)), node, "train") for node in sorted(grid.get_node_ids())]
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[None, MetricRecord]:
         arrived = sorted((reply.metadata.src_node_id, *records.unpack(reply.content)) for reply in replies)
         trained = [
-            Reply(node, header["examples"], carriers)
-            for node, header, carriers in arrived
-            if header["examples"]
+            Reply(node, header["examples"], carriers) for node, header, carriers in arrived if header["examples"]
         ]
         if trained:
             self.aggregate(trained)
@@ -188,9 +180,7 @@ class Strategy(FlowerStrategy, Generic[S]):
         scores = [score for reply in replies for score in records.read_header(reply.content)["scores"]]
         samples = sum(count for *_, count in scores)
         return (
-            MetricRecord({"accuracy": 100 * sum(correct for *_, correct, _ in scores) / samples})
-            if samples
-            else None
+            MetricRecord({"accuracy": 100 * sum(correct for *_, correct, _ in scores) / samples}) if samples else None
         )
 
     def summary(self) -> None:

@@ -28,10 +28,7 @@ class FD(Strategy[FDSettings]):
         self.table = self.table.updated(fresh)
         if self.settings.leave_one_out:
             self.uploads = {
-                sender: rows.select(~np.isin(rows.classes, fresh.classes))
-                for sender, rows in self.uploads.items()
+                sender: rows.select(~np.isin(rows.classes, fresh.classes)) for sender, rows in self.uploads.items()
             }
             for reply in replies:
-                self.uploads[reply.client] = self.uploads.get(reply.client, reply["logits"]).updated(
-                    reply["logits"]
-                )
+                self.uploads[reply.client] = self.uploads.get(reply.client, reply["logits"]).updated(reply["logits"])

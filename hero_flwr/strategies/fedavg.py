@@ -17,9 +17,7 @@ class FedAvg(Strategy[S]):
         return {"weights": self.weights} if exchange == "train" else {}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        self.weights = Weights.mean(
-            [reply["weights"] for reply in replies], [reply.examples for reply in replies]
-        )
+        self.weights = Weights.mean([reply["weights"] for reply in replies], [reply.examples for reply in replies])
 
     def evaluation_carriers(self, client: int) -> Carriers:
         return {"weights": self.weights}

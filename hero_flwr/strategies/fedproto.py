@@ -24,15 +24,11 @@ class FedProto(Strategy[FedProtoSettings]):
             counts = [reply["counts"]["counts"] for reply in replies]
             for reply, held in zip(replies, counts, strict=True):
                 if held.shape != reply["prototypes"].classes.shape or (held <= 0).any():
-                    raise CarrierError(
-                        f"client {reply.client} did not send a positive count for each prototype"
-                    )
+                    raise CarrierError(f"client {reply.client} did not send a positive count for each prototype")
         fresh = Prototypes.mean([reply["prototypes"] for reply in replies], counts)
         self.table = self.table.updated(fresh)
         self.renewed |= dict.fromkeys(fresh.classes.tolist(), self.round_number)
-        self.record(
-            "oldest_prototype_age", self.round_number - min(self.renewed.values(), default=self.round_number)
-        )
+        self.record("oldest_prototype_age", self.round_number - min(self.renewed.values(), default=self.round_number))
 
     def evaluation_carriers(self, client: int) -> Carriers:
         return {"prototypes": self.table}

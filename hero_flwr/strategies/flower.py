@@ -15,15 +15,7 @@ from hero_flwr.strategies.fedavg import FedAvg
 
 _OPTIMIZERS = ("FedAvgM", "FedAdam", "FedYogi", "FedAdagrad")
 _MOMENTS = ("momentum_vector", "m_t", "v_t")
-_IMPOSED = (
-    "fraction_",
-    "min_",
-    "weighted_by",
-    "arrayrecord",
-    "configrecord",
-    "train_metrics",
-    "evaluate_metrics",
-)
+_IMPOSED = ("fraction_", "min_", "weighted_by", "arrayrecord", "configrecord", "train_metrics", "evaluate_metrics")
 
 
 class Stock(FedAvg[FlowerSettings]):
@@ -49,9 +41,7 @@ class Stock(FedAvg[FlowerSettings]):
         grid = DirectGrid(reply.client for reply in replies)
         self._stock.current_arrays = None  # FedAvgM would go on from its own copy, which no checkpoint holds
         with quiet():
-            sent = self._stock.configure_train(
-                self.round_number, self._record(self.weights), ConfigRecord(), grid
-            )
+            sent = self._stock.configure_train(self.round_number, self._record(self.weights), ConfigRecord(), grid)
             requests = {message.metadata.dst_node_id - FIRST_NODE: message for message in sent}
             messages = [Message(self._content(reply), reply_to=requests[reply.client]) for reply in replies]
             result, _ = self._stock.aggregate_train(self.round_number, messages)

@@ -26,9 +26,7 @@ def h_stat(train: Shards, labels: np.ndarray) -> float:
 def _divergence_terms(shares: np.ndarray) -> float:
     """One class's part of the divergence, summed over ordered pairs. Equal shares are computed once."""
     values, counts = np.unique(shares, return_counts=True)
-    mixed = sum(
-        count * (_entropy((value + values) / 2) @ counts) for value, count in zip(values, counts, strict=True)
-    )
+    mixed = sum(count * (_entropy((value + values) / 2) @ counts) for value, count in zip(values, counts, strict=True))
     return float(mixed - len(shares) * (_entropy(values) @ counts))
 
 
@@ -43,8 +41,6 @@ def order_mismatch(orders: Sequence[Sequence[int]]) -> tuple[float, float]:
     if tasks < 2:
         return 0.0, 0.0
     # For each pair of tasks, how many clients meet the later one first.
-    swapped = np.concatenate(
-        [(position[:, t + 1 :] < position[:, t, None]).sum(axis=0) for t in range(tasks - 1)]
-    )
+    swapped = np.concatenate([(position[:, t + 1 :] < position[:, t, None]).sum(axis=0) for t in range(tasks - 1)])
     between = (swapped * (clients - swapped)).mean() / max(1, math.comb(clients, 2))
     return float(between), float(swapped.mean() / clients)

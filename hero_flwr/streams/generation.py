@@ -24,9 +24,7 @@ def resolve(settings: StreamSettings, dataset: Dataset, scenario: str) -> Stream
         owner = dataset.clients if partition == "natural" else dataset.domains
         if owner is None:
             needs = "clients" if partition == "natural" else "domains"
-            raise InputError(
-                f"stream.partition={partition} needs data that names its {needs}. Use dirichlet."
-            )
+            raise InputError(f"stream.partition={partition} needs data that names its {needs}. Use dirichlet.")
         clients = len(dataset.client_names if partition == "natural" else dataset.domain_names)
         if settings.clients not in (None, clients):
             raise InputError(
@@ -50,9 +48,7 @@ def resolve_tasks(settings: StreamSettings, classes: int, domains: int, scenario
     scenario = settings.scenario or scenario
     if scenario == "domain-il" and not domains:
         raise InputError("stream.scenario=domain-il needs data with domains. Use class-il or static.")
-    most, unit = {"class-il": (classes, "classes"), "domain-il": (domains, "domains"), "static": (1, "task")}[
-        scenario
-    ]
+    most, unit = {"class-il": (classes, "classes"), "domain-il": (domains, "domains"), "static": (1, "task")}[scenario]
     tasks = settings.tasks or (max(1, min(5, most // 2)) if scenario == "class-il" else most)
     if tasks > most:
         raise InputError(
@@ -67,8 +63,7 @@ def make_plan(settings: StreamSettings, class_names: list[str], domain_names: li
     classes = tuple(range(len(class_names)))
     if settings.scenario == "domain-il":
         tasks = [
-            Task(classes, tuple(part.tolist()))
-            for part in np.array_split(range(len(domain_names)), settings.tasks)
+            Task(classes, tuple(part.tolist())) for part in np.array_split(range(len(domain_names)), settings.tasks)
         ]
     else:
         shuffled = seeds.generator(seed, "tasks").permutation(classes)
@@ -76,17 +71,12 @@ def make_plan(settings: StreamSettings, class_names: list[str], domain_names: li
     orders = draw_orders(settings.clients, settings.tasks, settings.rho, seeds.generator(seed, "orders"))
     size = max(1, round(settings.participation * settings.clients))
     if size * settings.rounds * settings.tasks > MAX_TRACE:
-        raise InputError(
-            f"A stream may have {MAX_TRACE:,} client-rounds. Lower stream.rounds or stream.participation."
-        )
+        raise InputError(f"A stream may have {MAX_TRACE:,} client-rounds. Lower stream.rounds or stream.participation.")
     trace = []
     for stage in range(settings.tasks):
         rng = seeds.generator(seed, "participation", stage)
         trace.append(
-            [
-                sorted(rng.choice(settings.clients, size, replace=False).tolist())
-                for _ in range(settings.rounds)
-            ]
+            [sorted(rng.choice(settings.clients, size, replace=False).tolist()) for _ in range(settings.rounds)]
         )
     return Plan(class_names, domain_names, tasks, orders, trace)
 
@@ -110,8 +100,7 @@ def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings
         "psi_pair": psi_pair,
         "psi_ref": psi_ref,
         "repairs": len(repairs),
-        "samples": {split: len(part.indices) for split, part in shards.items()}
-        | {"unused": int((owner < 0).sum())},
+        "samples": {split: len(part.indices) for split, part in shards.items()} | {"unused": int((owner < 0).sum())},
         "smallest_shard": int(shards["train"].sizes.min()),
         "largest_shard": int(shards["train"].sizes.max()),
         "empty_shards": int((shards["train"].sizes == 0).sum()),
@@ -147,8 +136,7 @@ def split_shards(
         for cell in np.ndindex(shape):
             samples = whole.of(*cell)
             count = min(
-                math.floor(len(samples) * settings.validation + rng.random()),
-                len(samples) - settings.min_train,
+                math.floor(len(samples) * settings.validation + rng.random()), len(samples) - settings.min_train
             )
             masks["validation"][rng.permutation(samples)[: max(0, count)]] = True
         masks["train"] &= ~masks["validation"]
@@ -190,9 +178,7 @@ def _deal_and_repair(
     return log
 
 
-def _deal_whole(
-    used: np.ndarray, dataset: Dataset, settings: StreamSettings, rng: np.random.Generator
-) -> np.ndarray:
+def _deal_whole(used: np.ndarray, dataset: Dataset, settings: StreamSettings, rng: np.random.Generator) -> np.ndarray:
     """The partitions that know nothing of tasks. They move no sample, so a shard may be empty."""
     assert settings.clients
     labels, classes = dataset.y[used], len(dataset.class_names)

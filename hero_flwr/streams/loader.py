@@ -37,9 +37,7 @@ class ClientStream:
     def samples(self, split: str, task: int) -> Samples:
         """The split `global` is every client's test samples of the task."""
         if split == "global":
-            indices = np.concatenate(
-                [self.shards["test"].of(other, task) for other in range(self.plan.clients)]
-            )
+            indices = np.concatenate([self.shards["test"].of(other, task) for other in range(self.plan.clients)])
         else:
             indices = self.shards[split].of(self.client, task)
         return Samples(task, np.asarray(self.dataset.x[indices]), self.dataset.y[indices])

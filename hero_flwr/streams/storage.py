@@ -25,19 +25,15 @@ FILES = (
 def save(stream: Stream, folder: Path) -> None:
     """config.yaml is written last, so a folder that has it is whole."""
     plan = stream.plan
-    tasks = [
-        {"classes": task.classes} | ({"domains": task.domains} if task.domains else {}) for task in plan.tasks
-    ]
+    tasks = [{"classes": task.classes} | ({"domains": task.domains} if task.domains else {}) for task in plan.tasks]
     files.write_json(folder / "tasks.json", {"tasks": tasks})
-    files.write_json(
-        folder / "client_shards.json", {split: part.nested() for split, part in stream.shards.items()}
-    )
+    files.write_json(folder / "client_shards.json", {split: part.nested() for split, part in stream.shards.items()})
     files.write_json(folder / "orders.json", {"orders": plan.orders})
     files.write_json(folder / "participation.json", {"rounds": plan.participation})
     files.write_json(folder / "audit.json", stream.audit)
     evaluation = {
         "metric": "accuracy",
-        "rule": "after stage s a client predicts over the label sets of its first s + 1 tasks, with no task id",
+        "rule": "a client predicts over the label sets of the tasks that it has met, with no task id",
         "label_sets": [task.classes for task in plan.tasks],
         "class_names": plan.class_names,
         "domain_names": plan.domain_names,
@@ -56,9 +52,7 @@ def save(stream: Stream, folder: Path) -> None:
 def load(folder: Path) -> Stream:
     missing = [name for name in FILES if not (folder / name).is_file()]
     if missing:
-        raise InputError(
-            f"{folder} is not a stream: it lacks {', '.join(missing)}. Make one with `hero stream`."
-        )
+        raise InputError(f"{folder} is not a stream: it lacks {', '.join(missing)}. Make one with `hero stream`.")
     tasks, shards, orders, trace, audit, evaluation, config = (files.read(folder / name) for name in FILES)
     try:
         plan = Plan(
@@ -83,9 +77,7 @@ def load(folder: Path) -> Stream:
         )
     except (KeyError, TypeError, ValueError, IndexError, OverflowError) as error:
         cause = f"the field {error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
-        raise InputError(
-            f"The stream in {folder} is damaged: {cause}. Restore it or generate it again."
-        ) from None
+        raise InputError(f"The stream in {folder} is damaged: {cause}. Restore it or generate it again.") from None
 
 
 def _require(condition: object, problem: str) -> None:
@@ -100,22 +92,14 @@ def _are_ids(values: Any, count: int) -> bool:
 def _check_plan(plan: Plan, settings: StreamSettings) -> None:
     _require(plan.stages == settings.tasks, "tasks.json and config.yaml differ on the number of tasks")
     _require(plan.clients == settings.clients, "orders.json and config.yaml differ on the number of clients")
-    _require(
-        all(_are_ids(t.classes, len(plan.class_names)) for t in plan.tasks),
-        "tasks.json names no valid classes",
-    )
+    _require(all(_are_ids(t.classes, len(plan.class_names)) for t in plan.tasks), "tasks.json names no valid classes")
     for client, order in enumerate(plan.orders):
         whole = _are_ids(order, plan.stages) and len(order) == plan.stages
         _require(whole, f"in orders.json, client {client} does not have every task once")
     shape = [len(stage) for stage in plan.participation]
-    _require(
-        shape == [settings.rounds] * plan.stages, "participation.json and config.yaml differ on the rounds"
-    )
+    _require(shape == [settings.rounds] * plan.stages, "participation.json and config.yaml differ on the rounds")
     rounds = itertools.chain.from_iterable(plan.participation)
-    _require(
-        all(_are_ids(clients, plan.clients) for clients in rounds),
-        "participation.json names no valid clients",
-    )
+    _require(all(_are_ids(clients, plan.clients) for clients in rounds), "participation.json names no valid clients")
 
 
 def _read_shards(content: dict[str, Any], plan: Plan) -> dict[str, Shards]:
@@ -124,10 +108,7 @@ def _read_shards(content: dict[str, Any], plan: Plan) -> dict[str, Shards]:
         nested = content[split]
         _require([len(row) for row in nested] == [plan.stages] * plan.clients, f"{split} lacks a shard")
         indices = np.array([index for row in nested for shard in row for index in shard] or np.zeros(0, int))
-        _require(
-            indices.dtype.kind == "i" and indices.ndim == 1 and (indices >= 0).all(),
-            f"{split} has a bad index",
-        )
+        _require(indices.dtype.kind == "i" and indices.ndim == 1 and (indices >= 0).all(), f"{split} has a bad index")
         shards[split] = Shards(indices, np.array([[len(shard) for shard in row] for row in nested]))
     everything = np.sort(np.concatenate([part.indices for part in shards.values()]))
     _require(np.diff(everything).all(), "client_shards.json gives a sample to two shards")

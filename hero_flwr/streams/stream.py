@@ -47,9 +47,7 @@ class Plan:
 
     def seen_classes(self, client: int, stage: int) -> list[int]:
         """The label set of the client's tasks up to and including `stage` (HERO, eq. 13)."""
-        return sorted(
-            {label for task in self.orders[client][: stage + 1] for label in self.tasks[task].classes}
-        )
+        return sorted({label for task in self.orders[client][: stage + 1] for label in self.tasks[task].classes})
 
 
 @dataclass(frozen=True)
@@ -60,9 +58,7 @@ class Shards:
     sizes: np.ndarray
 
     @classmethod
-    def group(
-        cls, samples: np.ndarray, owner: np.ndarray, task: np.ndarray, shape: tuple[int, int]
-    ) -> "Shards":
+    def group(cls, samples: np.ndarray, owner: np.ndarray, task: np.ndarray, shape: tuple[int, int]) -> "Shards":
         cells = owner[samples] * shape[1] + task[samples]
         sizes = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
         return cls(samples[np.argsort(cells, kind="stable")], sizes)

@@ -25,9 +25,7 @@ class Normalize(nn.Module):
         shape = (-1,) + (1,) * (dataset.x.ndim - 2)
         scale = 255 if dataset.modality == "image" and dataset.x.dtype == np.uint8 else 1
         self.is_text = dataset.modality == "text"
-        self.register_buffer(
-            "mean", scale * torch.tensor(list(dataset.mean), dtype=torch.float32).view(shape)
-        )
+        self.register_buffer("mean", scale * torch.tensor(list(dataset.mean), dtype=torch.float32).view(shape))
         self.register_buffer("std", scale * torch.tensor(list(dataset.std), dtype=torch.float32).view(shape))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -66,9 +64,7 @@ class Shard:
 
     def batch(self, index: Tensor, augment: np.random.Generator | None = None) -> Batch:
         x = self.x.index_select(0, index)
-        return Batch(
-            self.normalize(crop_and_flip(x, augment) if augment else x), self.y.index_select(0, index), index
-        )
+        return Batch(self.normalize(crop_and_flip(x, augment) if augment else x), self.y.index_select(0, index), index)
 
     def in_order(self) -> Iterator[Batch]:
         """Every sample once, not augmented, in large batches."""

@@ -52,11 +52,5 @@ def clip_each(modules: Iterable[nn.Module], limit: float) -> None:
 def _require_finite(modules: Sequence[nn.Module], loss: Tensor) -> None:
     tensors = [item for module in modules for item in module.state_dict().items()]
     for name, tensor in [*tensors, ("loss", loss)]:
-        if (
-            tensor.is_floating_point()
-            and tensor.numel()
-            and not torch.stack(tensor.aminmax()).isfinite().all()
-        ):
-            raise RunError(
-                f"training diverged: the tensor {name} is not finite. Lower train.lr, in a new run folder"
-            )
+        if tensor.is_floating_point() and tensor.numel() and not torch.stack(tensor.aminmax()).isfinite().all():
+            raise RunError(f"training diverged: the tensor {name} is not finite. Lower train.lr, in a new run folder")

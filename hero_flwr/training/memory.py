@@ -38,10 +38,7 @@ class ReplayMemory:
         for label in np.unique(labels):
             ranks[labels == label] = np.arange((labels == label).sum())
         if len(self):
-            offered, ranks = (
-                self.samples(shard) + offered,
-                np.concatenate([self._state["memory"]["ranks"], ranks]),
-            )
+            offered, ranks = (self.samples(shard) + offered, np.concatenate([self._state["memory"]["ranks"], ranks]))
         keep = np.argsort(ranks, kind="stable")[: self.budget]
         kept = offered[torch.from_numpy(keep).to(shard.y.device)]
         self._state["memory"] = {"x": kept.x, "y": kept.y, "ranks": ranks[keep]}

@@ -39,6 +39,4 @@ class NearestPrototype(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         # −‖u − p‖² less the term ‖u‖², which no class changes; float64 keeps the cancellation harmless.
         features, prototypes = self.model.features(x).double(), self.prototypes.double()
-        return (2 * features @ prototypes.T - prototypes.square().sum(1)).masked_fill(
-            self.missing, -torch.inf
-        )
+        return (2 * features @ prototypes.T - prototypes.square().sum(1)).masked_fill(self.missing, -torch.inf)

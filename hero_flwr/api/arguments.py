@@ -1,0 +1,40 @@
+"""What the API's functions share: how they take settings, and how they report a full disk."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hero_flwr.config.reading import Keys, Source, flatten, gather
+from hero_flwr.engine.failures import explain
+from hero_flwr.errors import InputError, RunError
+
+Folder = str | os.PathLike[str]
+
+
+def settings(config: Source, overrides: Mapping[str, Any]) -> tuple[Keys, Path | None]:
+    """The user's keys, and the saved stream if `stream` is a folder and not a section of settings."""
+    rest = {key.replace("__", "."): value for key, value in overrides.items()}
+    saved = None if isinstance(rest.get("stream"), Mapping) else rest.pop("stream", None)
+    if not isinstance(saved, str | os.PathLike | None):
+        raise InputError(f"stream={saved!r} is neither a folder nor settings. Set its keys, such as stream.tasks.")
+    top: Keys = {}
+    for key, value in rest.items():
+        top |= flatten({key: value})
+    return gather(config, top), None if saved is None else path(saved)
+
+
+def path(folder: Folder) -> Path:
+    return Path(folder).expanduser()
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, NotADirectoryError | IsADirectoryError | FileNotFoundError | FileExistsError):
+            raise InputError(f"Cannot use {error.filename}: {error.strerror}. Check the path.") from None
+        text = explain(error).split("\nTraceback")[0]
+        raise RunError(f"Stopped: {text}, then repeat the command.") from None

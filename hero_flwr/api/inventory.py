@@ -1,0 +1,97 @@
+"""What there is: methods, datasets, models and presets, and what a dataset holds."""
+
+import os
+from typing import Any
+
+import yaml
+
+from hero_flwr.api.arguments import Folder, file_errors
+from hero_flwr.config import DatasetSettings, Settings, validate
+from hero_flwr.config.base import source_of
+from hero_flwr.config.presets import presets
+from hero_flwr.errors import InputError, suggest
+
+
+def catalogue(kind: str) -> list[dict[str, Any]]:
+    """All `methods`, `datasets`, `models` or `presets`, each with its `name` and `description`."""
+    kinds = {"methods": _methods, "datasets": _datasets, "models": _models, "presets": _presets}
+    if kind not in kinds:
+        raise InputError(f"There is no list of {kind}. {suggest(kind, kinds)}")
+    return kinds[kind]()
+
+
+@file_errors()
+def data(name: str, path: Folder | None = None, **options: Any) -> dict[str, Any]:
+    """Prepare a dataset, downloading it if it is public and has no `path`, and describe it."""
+    from hero_flwr import datasets
+
+    given = {**options, "name": name, "path": None if path is None else os.fspath(path)}
+    settings = datasets.resolve(validate(DatasetSettings, given, "dataset."))
+    dataset = datasets.load(settings)
+    return {
+        "name": settings.name,
+        "train": dataset.train,
+        "test": len(dataset.y) - dataset.train,
+        "classes": len(dataset.class_names),
+        "modality": dataset.modality,
+        "shape": list(dataset.inputs.shape),
+        "clients": len(dataset.client_names),
+        "domains": len(dataset.domain_names),
+        "class_names": list(dataset.class_names),
+        "fingerprint": dataset.fingerprint,
+        "notes": list(dataset.notes),
+    }
+
+
+def _options(kind: type[Settings]) -> dict[str, Any]:
+    return {
+        name: {
+            "default": None if field.is_required() else field.default,
+            "meaning": field.description,
+            "source": source_of(field),
+        }
+        for name, field in kind.model_fields.items()
+    }
+
+
+def _methods() -> list[dict[str, Any]]:
+    from hero_flwr.methods import methods
+
+    return [{**method.facts(), "settings": _options(method.settings)} for method in methods().values()]
+
+
+def _datasets() -> list[dict[str, Any]]:
+    from hero_flwr.datasets import readers
+
+    return [
+        {
+            "name": reader.name,
+            "description": reader.description,
+            "modality": reader.modality,
+            "scenario": reader.scenario,
+            "obtain": "download" if reader.downloads else "dataset.path" if reader.needs_files else "built in",
+            "layout": reader.layout,
+            "settings": _options(reader.options),
+        }
+        for reader in readers().values()
+    ]
+
+
+def _models() -> list[dict[str, Any]]:
+    from hero_flwr.models import architectures, groups
+
+    single = [
+        {"name": name, "kind": "architecture", "description": item.description, "modalities": list(item.modalities)}
+        for name, item in architectures().items()
+    ]
+    return single + [
+        {"name": name, "kind": "group", "description": group.description, "members": list(group.members)}
+        for name, group in groups().items()
+    ]
+
+
+def _presets() -> list[dict[str, Any]]:
+    return [
+        {"name": name, "description": yaml.safe_load(file.read_bytes()).get("description", ""), "file": str(file)}
+        for name, file in presets().items()
+    ]

@@ -1,0 +1,92 @@
+"""Making streams, runs, reports and exports."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hero_flwr import files
+from hero_flwr.api.arguments import Folder, file_errors, path, settings
+from hero_flwr.api.result import Result
+from hero_flwr.config.reading import Source
+from hero_flwr.errors import InputError
+
+if TYPE_CHECKING:
+    from hero_flwr.streams import Stream
+
+DEMO_RUNS: dict[str, dict[str, Any]] = {
+    "local": {"method.name": "local"},
+    "fedavg": {"method.name": "fedavg"},
+    "replay": {"method.name": "fedavg", "train.replay": 20},
+    "fedproto": {"method.name": "fedproto"},
+}
+
+
+@file_errors()
+def run(config: Source = None, *, out: Folder | None = None, progress: bool = False, **overrides: Any) -> Result:
+    """Train and score one experiment, or resume it if `out` holds its beginning.
+
+    `config` is a YAML file, a preset's name or a dict. Overrides may be written `train={"lr": 0.1}`,
+    `train__lr=0.1` or `**{"train.lr": 0.1}`. `stream=FOLDER` reuses a saved stream.
+    """
+    from hero_flwr.engine.experiment import prepare
+
+    experiment = prepare(*settings(config, overrides))  # before torch is imported, so that typos fail fast
+
+    from hero_flwr.api.progress import runtime
+    from hero_flwr.engine import runner
+    from hero_flwr.engine.folder import default_folder
+
+    folder = default_folder(experiment) if out is None else path(out)
+    with runtime(folder.name if out else experiment.config.method.name.rpartition(":")[2], progress) as watcher:
+        for note in experiment.dataset.notes if experiment.dataset else ():
+            watcher.note(note)
+        runner.run(experiment, folder, watcher)
+    return Result(folder)
+
+
+@file_errors()
+def stream(config: Source = None, *, out: Folder | None = None, **overrides: Any) -> "Stream":
+    """Generate a stream, and save it in `out` if that is given. Its checks are in `.audit`."""
+    from hero_flwr import streams
+    from hero_flwr.engine.experiment import prepare
+    from hero_flwr.streams.storage import FILES
+
+    made = prepare(*settings(config, overrides)).stream
+    assert made
+    if out is not None:
+        folder = path(out)
+        held = {entry.name for entry in files.visible_entries(folder)} if folder.is_dir() else set()
+        if held >= set(FILES) and streams.load(folder).hash != made.hash:
+            raise InputError(f"{folder} holds another stream. Give --out a new folder.")
+        if not held >= set(FILES):
+            if not held <= set(FILES) - {"config.yaml"} or not held:  # else an attempt that was cut short
+                files.require_empty(folder, "stream")
+            streams.save(made, folder)
+    return made
+
+
+@file_errors()
+def report(*folders: Folder, out: Folder) -> list[dict[str, Any]]:
+    """Write one report of the finished runs at or below `folders`. Returns a row for each run."""
+    from hero_flwr.reports import write_report
+
+    if not folders:
+        raise InputError("Name at least one folder of runs.")
+    return write_report([path(folder) for folder in folders], path(out))
+
+
+@file_errors()
+def export(run_dir: Folder, out: Folder, *, site: Folder | None = None) -> Path:
+    """Write each client's final model for plain PyTorch. `site` is a deployed site's kit."""
+    from hero_flwr.engine.export import export as export_models
+
+    export_models(path(run_dir), path(out), None if site is None else path(site))
+    return path(out)
+
+
+def demo(*, out: Folder = "runs/demo", progress: bool = False, **overrides: Any) -> list[Result]:
+    """Compare a few methods on one stream of digits, and write their report to `out/report`."""
+    results = [
+        run("demo", out=path(out) / name, progress=progress, **overrides | keys) for name, keys in DEMO_RUNS.items()
+    ]
+    report(*(result.folder for result in results), out=path(out) / "report")
+    return results

@@ -1,0 +1,138 @@
+"""The commands of `hero`. Exit status: 0 done, 2 bad input, 1 a failed run."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import hero_flwr
+from hero_flwr import api
+from hero_flwr.cli.shared import Arguments, AsJson, SavedStream, print_results, print_table, split
+from hero_flwr.config.reading import parse_overrides
+from hero_flwr.errors import HeroError, RunError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+Pairs = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(hero_flwr.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def hero(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Federated continual and model-heterogeneous learning on Flower."""
+
+
+@app.command()
+def run(
+    arguments: Arguments = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run folder. Default: one in runs/, named by the settings.")
+    ] = None,
+    stream: SavedStream = None,
+) -> None:
+    """Train and score one experiment. The same command again resumes it."""
+    config, keys = split(arguments)
+    try:
+        result = api.run(config, out=out, progress=True, stream=stream, **keys)
+    except KeyboardInterrupt:
+        raise RunError("Interrupted. Finished rounds are saved, and the same command resumes.") from None
+    print_results([result.summary], result.report)
+
+
+@app.command()
+def stream(out: Annotated[Path, typer.Option(help="The stream's folder.")], arguments: Arguments = None) -> None:
+    """Generate a stream, save it, and print its audit."""
+    config, keys = split(arguments)
+    made = api.stream(config, out=out, **keys)
+    audit, plan = made.audit, made.plan
+    rows = [
+        *[("scenario", made.settings.scenario), ("clients", plan.clients), ("tasks", plan.stages)],
+        *((f"{split} samples", count) for split, count in audit["samples"].items()),
+        *((key, f"{audit[key]:.4f}") for key in ("h_stat", "psi_pair", "psi_ref")),
+        *(
+            (key.replace("_", " "), audit[key])
+            for key in ("repairs", "smallest_shard", "largest_shard", "empty_shards")
+        ),
+        ("hash", made.hash),
+    ]
+    print_table(["Audit", ""], rows, numbers_from=1)
+    print(f"\nStream: {out.absolute()}")
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Runs, or folders of runs.")],
+    out: Annotated[Path, typer.Option(help="The report's folder.")],
+) -> None:
+    """Set finished runs side by side."""
+    print_results(api.report(*folders, out=out), out / "report.html")
+
+
+@app.command()
+def export(
+    run_dir: Path,
+    out: Annotated[Path, typer.Option(help="The models' folder.")],
+    site: Annotated[Path | None, typer.Option(help="A deployed site's kit: export that site's model.")] = None,
+) -> None:
+    """Write each client's final model for plain PyTorch."""
+    print(f"Models: {api.export(run_dir, out, site=site).absolute() / 'manifest.json'}")
+
+
+@app.command()
+def data(
+    name: str,
+    options: Pairs = None,
+    path: Annotated[Path | None, typer.Option(help="The dataset's file or folder.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Prepare a dataset and describe it. KEY=VALUE sets the reader's options, as in dataset.label=outcome."""
+    given = {key.removeprefix("dataset."): value for key, value in parse_overrides(options or ()).items()}
+    facts = api.data(given.pop("name", name), given.pop("path", path), **given)
+    if as_json:
+        print(json.dumps(facts, indent=2))
+        return
+    print_table(
+        ["Dataset", facts["name"]], [item for item in facts.items() if item[0] not in ("name", "class_names", "notes")]
+    )
+    print(*facts["notes"], sep="\n")
+
+
+@app.command("list")
+def list_(
+    kind: Annotated[str, typer.Argument(help="methods, datasets, models or presets")], as_json: AsJson = False
+) -> None:
+    """List what is built in."""
+    entries = api.catalogue(kind)
+    if as_json:
+        print(json.dumps(entries, indent=2))
+        return
+    extra = {"methods": ["fidelity"], "datasets": ["modality", "scenario", "obtain"], "models": ["kind"]}
+    columns = ["name", *extra.get(kind, []), "description"]
+    print_table(
+        [column.capitalize() for column in columns], ([entry[column] for column in columns] for entry in entries)
+    )
+
+
+@app.command()
+def demo(
+    pairs: Pairs = None, out: Annotated[Path, typer.Option(help="The folder of the demo's runs.")] = Path("runs/demo")
+) -> None:
+    """Compare a few methods on a stream of digits. Needs no download."""
+    results = api.demo(out=out, progress=True, **parse_overrides(pairs or ()))
+    print_results([result.summary for result in results], out / "report" / "report.html")
+
+
+def main() -> None:
+    try:
+        app(prog_name="hero")
+    except HeroError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,63 @@
+"""The arguments and the output that commands have in common."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from hero_flwr.config.reading import Keys, parse_overrides
+from hero_flwr.errors import InputError
+
+Arguments = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[CONFIG] [KEY=VALUE]...",
+        help="A YAML file or a preset, then settings that beat it.",
+        show_default=False,
+    ),
+]
+SavedStream = Annotated[Path | None, typer.Option("--stream", help="Reuse a stream that `hero stream` saved.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def split(arguments: Sequence[str] | None) -> tuple[str | None, Keys]:
+    """CONFIG, if the first argument is one, and the overrides."""
+    rest = list(arguments or ())
+    config = rest.pop(0) if rest and ("=" not in rest[0] or Path(rest[0]).is_file()) else None
+    keys = parse_overrides(rest)
+    for key in keys.keys() & {"out", "stream", "config", "progress"}:
+        option = f" Use --{key}." if key in ("out", "stream") else ""
+        raise InputError(f"{key} is not a setting.{option}")
+    return config, keys
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], numbers_from: int | None = None) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, column in enumerate(columns):
+        is_number = numbers_from is not None and position >= numbers_from
+        table.add_column(column, justify="right" if is_number else "left", no_wrap=is_number or position == 0)
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=160)).print(table)
+
+
+def print_results(rows: Iterable[Mapping[str, Any]], report: Path) -> None:
+    from hero_flwr.reports.formats import number, size
+
+    def cells(row: Mapping[str, Any]) -> list[str]:
+        name = (
+            row["method"]
+            + " + replay" * bool(row["replay"])
+            + " (approximation)" * (row["fidelity"] == "approximation")
+        )
+        scores = [number(row[key]) for key in ("afa", "af", "b10", "accuracy")]
+        return [name, *scores, size(row["payload_bytes_up"]), size(row["payload_bytes_down"])]
+
+    print_table(["Method", "AFA", "AF", "B10", "Accuracy", "Up", "Down"], map(cells, rows), numbers_from=1)
+    print(f"\nReport: {report.absolute()}")

@@ -1,0 +1,44 @@
+"""The ServerApp and the ClientApp. Every engine runs these two; `flwr run` finds them as `server` and `client`."""
+
+import logging
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from flwr.app import Context, Message
+from flwr.clientapp import ClientApp
+from flwr.serverapp import Grid, ServerApp
+
+
+def server_app(main: Callable[[Grid, Context], None]) -> ServerApp:
+    app = ServerApp()
+    app.main()(main)
+    return app
+
+
+def client_app(folder: Path | None = None, environment: Mapping[str, str] | None = None) -> ClientApp:
+    """`folder` holds the job; without it, the run config's `out` does. `environment` is for Ray's workers."""
+
+    def handle(message: Message, context: Context) -> Message:
+        if environment is not None:
+            os.environ.update(environment)
+            logging.getLogger("flwr").setLevel(logging.ERROR)  # or each worker warns of its orderly end
+        from hero_flwr.engine.node import reply_to
+
+        job = folder or Path(str(context.run_config["out"]))
+        return Message(reply_to(message.content, job, context.node_config), reply_to=message)
+
+    app = ClientApp()
+    for register in (app.train, app.evaluate, app.query):
+        register()(handle)
+    return app
+
+
+def _from_run_config(grid: Grid, context: Context) -> None:
+    from hero_flwr.engine.runner import run_on_grid
+
+    run_on_grid(grid, context.run_config)
+
+
+server = server_app(_from_run_config)
+client = client_app()

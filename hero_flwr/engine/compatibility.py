@@ -1,0 +1,94 @@
+"""Impossible combinations of method, models and sites, refused before round 1."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from hero_flwr import files, lookup
+from hero_flwr.engine.job import Job, versions
+from hero_flwr.engine.protocol import Description, label
+from hero_flwr.errors import InputError, listing
+from hero_flwr.methods import methods
+from hero_flwr.models import assign, build
+
+_NEEDS: Mapping[str, tuple[str, Callable[[Description], Any]]] = {
+    "same_model": ("every client to have the same model", lambda site: site.model.shapes),
+    "same_head": ("every client to have the same head", lambda site: site.model.head),
+    "same_features": ("one feature width (model.feature_dim)", lambda site: site.model.width),
+    "batch_norm": ("models with BatchNorm", lambda site: site.model.batch_norm),
+    "images": ("image data", lambda site: site.inputs.modality == "image"),
+}
+
+
+def check(job: Job, sites: Sequence[Description]) -> None:
+    check_versions(job, sites)
+    check_data(job, sites)
+    _check_needs(job, sites)
+    if job.config.train.augment and sites[0].inputs.modality != "image":
+        raise InputError(f"train.augment crops images, and this is {sites[0].inputs.modality} data. Set it to false.")
+    if job.config.train.pretrain_epochs and not job.method.client_class().keeps_model:
+        raise InputError(f"{job.method.name} has no private models to pretrain. Set train.pretrain_epochs=0.")
+    if job.method.check:
+        job.method.check(job.config, job.settings)
+
+
+def check_versions(job: Job, sites: Sequence[Description]) -> None:
+    for site in sites:
+        pairs = [(name, site.versions.get(name), versions()[name]) for name in ("hero_flwr", "flwr")]
+        for name, theirs, ours in [*pairs, (f"the method {job.method.name}", site.method_version, job.method.version)]:
+            if theirs != ours:
+                raise InputError(
+                    f"{label(site.client, site.site)} has version {theirs} of {name}, and the server has {ours}. "
+                    "Install the same version on both."
+                )
+
+
+def check_data(job: Job, sites: Sequence[Description]) -> None:
+    """Sites must agree on what samples and labels mean. The commonest answer is taken as the right one."""
+    aspects: list[tuple[str, Callable[[Any], Any], str]] = [
+        ("labels", lambda s: s.own_data.labels, "Rename its classes, or list all of them as sites.labels"),
+        ("domains", lambda s: s.own_data.domains, "Rename its domains, or list all of them as sites.domains"),
+        ("features", lambda s: s.own_data.features, "Give it the same columns or vocabulary as the others"),
+        ("default scenario", lambda s: s.own_data.scenario, "Set stream.scenario"),
+    ]
+    for site in sites:
+        if job.own_data != (site.own_data is not None):
+            raise InputError(f"{label(site.client, site.site)} and the server differ on who owns the data.")
+    for what, read, fix in [
+        *(aspects if job.own_data else []),
+        ("inputs", lambda s: s.inputs, "Check its dataset settings"),
+    ]:
+        usual = Counter(repr(read(site)) for site in sites).most_common(1)[0][0]
+        odd = [site for site in sites if repr(read(site)) != usual]
+        if odd:
+            raise InputError(
+                f"{label(odd[0].client, odd[0].site)} has the {what} {repr(read(odd[0]))[:500]}, "
+                f"but other sites have {usual[:500]}. {fix}."
+            )
+
+
+def _holds(need: str, sites: Sequence[Description]) -> bool:
+    values = {_NEEDS[need][1](site) for site in sites}
+    return len(values) == 1 if need.startswith("same_") else values == {True}
+
+
+def _check_needs(job: Job, sites: Sequence[Description]) -> None:
+    for need in job.method.needs:
+        if not _holds(need, sites):
+            holders = defaultdict(list)
+            for site in sites:
+                holders[site.model.name].append(f"{site.client} ({site.site})" if site.site else site.client)
+            models = "; ".join(f"{name} on clients {listing(clients, 5)}" for name, clients in holders.items())
+            fitting = [name for name, other in methods().items() if all(_holds(n, sites) for n in other.needs)]
+            raise InputError(
+                f"{job.method.name} needs {_NEEDS[need][0]}, but this run has {sites[0].inputs.modality} data and "
+                f"{models}. Change model.name, or use a method that would work: {', '.join(fitting)}."
+            )
+    if "same_model" in job.method.needs and any(site.site for site in sites):
+        spec = assign(job.config.model, len(sites)).of(0)
+        state = build(spec, sites[0].inputs, job.config.seed).state_dict()
+        if files.digest({name: list(tensor.shape) for name, tensor in state.items()}) != sites[0].model.shapes:
+            raise InputError(
+                f"The sites have the model {sites[0].model.name}, but the server would start from "
+                f"{lookup.portable(spec.name)}. Set model.name to the sites' model."
+            )

@@ -1,0 +1,81 @@
+"""From what the user set to a checked experiment, before any folder is touched."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hero_flwr import datasets, lookup, streams
+from hero_flwr.config import Config, Settings, validate
+from hero_flwr.config.reading import Keys, flatten, nest
+from hero_flwr.config.sections import MethodChoice
+from hero_flwr.datasets import Dataset
+from hero_flwr.errors import InputError
+from hero_flwr.methods import Method, method_for
+from hero_flwr.streams import Stream
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """`dataset` and `stream` are None when each site has its own data."""
+
+    config: Config
+    given: frozenset[str]
+    """The keys that the user set."""
+    dataset: Dataset | None = None
+    stream: Stream | None = None
+    stream_is_given: bool = False
+
+
+def method_settings(method: Method, config: Config) -> Settings:
+    try:
+        return validate(method.settings, config.method.options, "method.", also=["method.name"])
+    except InputError as error:
+        raise InputError(f"For the method {method.name}: {error}") from None
+
+
+def resolve_method(keys: Keys) -> Config:
+    """The user's keys beat the method's defaults, which beat the shared ones."""
+    name = validate(Config, nest(keys)).method.name
+    method = method_for(name)
+    config = validate(Config, nest(flatten(method.defaults) | keys))
+    name = lookup.anchored(name) if lookup.is_reference(name) else method.name
+    choice = MethodChoice(name=name, **method_settings(method, config).model_dump(mode="json"))
+    return config.model_copy(update={"method": choice})
+
+
+def prepare(keys: Keys, stream_folder: Path | None = None) -> Experiment:
+    """Read the dataset and generate the stream, or take the saved one."""
+    saved = streams.load(stream_folder) if stream_folder else None
+    config = resolve_method(_over_saved(keys, saved) if saved else keys)
+    origin = datasets.resolve(config.dataset)
+    dataset = datasets.load(origin)
+    if saved:
+        require_same_data(saved, dataset)
+        stream = saved
+    else:
+        settings = streams.resolve(config.stream, dataset, datasets.reader_for(origin.name).scenario)
+        stream = streams.generate(dataset, origin, settings, config.seed)
+    config = config.model_copy(update={"dataset": origin, "stream": stream.settings})
+    return Experiment(config, frozenset(keys), dataset, stream, saved is not None)
+
+
+def _over_saved(keys: Keys, stream: Stream) -> Keys:
+    """A saved stream fixes its own settings. The data may lie elsewhere, and training may have another seed."""
+    fixed: dict[str, Any] = flatten({"stream": stream.settings.model_dump()})
+    clashes = [key for key in fixed if keys.get(key) not in (None, fixed[key])]
+    if clashes:
+        details = ", ".join(f"{key} is {fixed[key]} there, not {keys[key]}" for key in clashes)
+        raise InputError(f"The saved stream has other settings: {details}. Drop these keys, or drop --stream.")
+    same_reader = keys.get("dataset.name", stream.dataset.name) == stream.dataset.name
+    origin = flatten({"dataset": stream.dataset.model_dump()}) if same_reader else {}
+    return {"seed": stream.seed} | origin | keys | fixed
+
+
+def require_same_data(stream: Stream, dataset: Dataset) -> None:
+    if stream.fingerprint != dataset.fingerprint:
+        raise InputError(
+            f"The data is not what the stream was made from: its fingerprint is {dataset.fingerprint}, not "
+            f"{stream.fingerprint}. Point dataset.path at the same {stream.dataset.name} files."
+        )
+    if any(len(part.indices) and part.indices.max() >= len(dataset.y) for part in stream.shards.values()):
+        raise InputError("The stream's client_shards.json names samples that the data lacks. Restore it.")

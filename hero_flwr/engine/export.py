@@ -1,0 +1,111 @@
+"""Each client's final predictor, as files that plain PyTorch opens."""
+
+import hashlib
+import io
+import shutil
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import save
+
+from hero_flwr import datasets, files, lookup, streams
+from hero_flwr.carriers import Parcel
+from hero_flwr.engine import loop
+from hero_flwr.engine.client_state import ClientState
+from hero_flwr.engine.experiment import require_same_data
+from hero_flwr.engine.job import Job
+from hero_flwr.engine.journal import read_checkpoint
+from hero_flwr.engine.node import open_site
+from hero_flwr.engine.protocol import EVAL, Description, Request
+from hero_flwr.engine.runner import is_finished
+from hero_flwr.engine.site import Site
+from hero_flwr.engine.site_file import read_site_file
+from hero_flwr.errors import InputError, RunError
+from hero_flwr.streams import ClientStream
+from hero_flwr.training.evaluation import StandalonePredictor
+from hero_flwr.training.losses import Columns
+
+
+def export(folder: Path, out: Path, site_kit: Path | None = None) -> None:
+    """Write all clients' models, or with `site_kit` only that site's. Clients with one model share its files."""
+    job = Job.read(folder.absolute())
+    checkpoint = read_checkpoint(job.folder)
+    if checkpoint is None or not is_finished(job):
+        raise InputError(f"The run in {folder} is not finished. Repeat its command to resume it.")
+    files.require_empty(out, "models")
+    stream = streams.load(job.folder / "stream")
+    if site_kit:
+        sites = [open_site(job, read_site_file(site_kit / "site.yaml"))]
+    elif job.own_data:
+        raise InputError("This run's models and data are at its sites. Export at a site, with --site and its kit.")
+    else:
+        dataset = datasets.load(job.config.dataset)
+        require_same_data(stream, dataset)
+        views = (ClientStream(dataset, stream.plan, stream.shards, client) for client in range(stream.plan.clients))
+        sites = [Site(job, view, job.folder / "state") for view in views]
+    descriptions = [Description.model_validate(site) for site in checkpoint["sites"]]
+    strategy, context = loop.make_strategy(job, stream.plan, descriptions, checkpoint["strategy"])
+    context.stage, context.round = stream.plan.stages - 1, checkpoint["round"]
+    carriers = loop.evaluation_carriers(job, strategy)
+    request = Request(exchange=EVAL, stage=context.stage, round=context.round)
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".export", dir=out) as scratch:
+        written: dict[str, str] = {}
+        entries = []
+        for site in sites:
+            version = checkpoint["ledger"]["versions"].get(site.client, 0)
+            entries.append(
+                _export_client(site, request, version, Parcel(carriers[site.client]), Path(scratch), written)
+            )
+        data = sites[0].stream.dataset
+        inputs = {"shape": data.x.shape[1:], "dtype": str(data.x.dtype), "columns": data.feature_names}
+        manifest = {
+            "method": job.method.name,
+            "class_names": stream.plan.class_names,
+            "inputs": inputs,
+            "clients": entries,
+        }
+        for path in Path(scratch).iterdir():
+            shutil.move(path, out)
+        files.write_json(out / "manifest.json", manifest, indent=2)
+
+
+def _export_client(
+    site: Site, request: Request, version: int, carriers: Parcel, out: Path, written: dict[str, str]
+) -> dict[str, Any]:
+    try:
+        with site.method_client(request, ClientState(site.state_folder, version)) as client:
+            seen = Columns(client.seen_classes, client.inputs.classes, torch.device("cpu"))
+            module = StandalonePredictor(site.normalize, client.predictor(carriers), seen).cpu().eval()
+    except RunError as error:
+        raise InputError(
+            f"Cannot export client {site.client}: {error}. A deployed site's state needs --site."
+        ) from None
+    weights = save(
+        {
+            name: tensor.clone(memory_format=torch.contiguous_format)
+            for name, tensor in module.predictor.state_dict().items()
+        }
+    )
+    key = files.digest([hashlib.sha256(weights).hexdigest(), site.model.name, client.seen_classes])
+    if key not in written:
+        name = written[key] = f"client-{site.client}"
+        example = torch.from_numpy(np.array(site.stream.dataset.x[[0, 0]]))
+        program = io.BytesIO()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            traced = torch.export.export(module, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+            traced.example_inputs = None  # they are a client's samples
+            torch.export.save(traced, program)
+        files.write_bytes(out / f"{name}.pt2", program.getvalue())
+        files.write_bytes(out / f"{name}.safetensors", weights)
+    return {
+        "client": site.client,
+        "model": lookup.portable(site.model.name),
+        "program": f"{written[key]}.pt2",
+        "weights": f"{written[key]}.safetensors",
+    }

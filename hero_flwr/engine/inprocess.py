@@ -1,0 +1,20 @@
+"""The in-process engine: the same two apps in one thread, for debuggers and tests."""
+
+from flwr.app import Context, Message, RecordDict
+
+from hero_flwr.engine import loop
+from hero_flwr.engine.apps import client_app, server_app
+from hero_flwr.engine.job import Job
+from hero_flwr.engine.link import Runtime
+from hero_flwr.flower_internals import FIRST_NODE, SERVER_NODE, DirectGrid
+
+
+def run(job: Job, runtime: Runtime) -> None:
+    client = client_app(job.folder)
+
+    def handle(message: Message) -> Message:
+        node = message.metadata.dst_node_id
+        return client(message, Context(0, node, {"partition-id": node - FIRST_NODE}, RecordDict(), {}))
+
+    server = server_app(lambda grid, _: loop.serve(grid, job, runtime))
+    server(DirectGrid(range(job.config.stream.clients or 0), handle), Context(0, SERVER_NODE, {}, RecordDict(), {}))

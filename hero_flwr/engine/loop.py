@@ -1,0 +1,159 @@
+"""The one round loop."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from flwr.serverapp import Grid
+
+from hero_flwr import seeds, streams
+from hero_flwr.carriers import Carriers
+from hero_flwr.engine import compatibility, own_data
+from hero_flwr.engine.failures import explain
+from hero_flwr.engine.job import Job
+from hero_flwr.engine.journal import Journal, read_checkpoint
+from hero_flwr.engine.link import Interrupted, Link, Runtime
+from hero_flwr.engine.messenger import Ledger, Messenger
+from hero_flwr.engine.protocol import Description, label
+from hero_flwr.engine.usage import peak_memory_mb
+from hero_flwr.errors import InputError, RunError
+from hero_flwr.strategies.base import ServerContext, Strategy
+from hero_flwr.streams import Plan
+from hero_flwr.training.runtime import reproducible
+
+
+def serve(grid: Grid, job: Job, runtime: Runtime) -> None:
+    """Run the job from its last checkpoint to its end."""
+    checkpoint = read_checkpoint(job.folder)
+    journal = Journal(job.folder, checkpoint)
+    journal.round = done = checkpoint["round"] if checkpoint else 0
+    journal.stage = max(0, journal.round - 1) // job.config.stream.rounds
+    journal.event(None, "resumed" if checkpoint else "started", "")
+    try:
+        link = Link(grid, job.config.stream.clients or 0, job.config.faults, runtime, journal.event)
+        sites = link.join()
+        compatibility.check(job, sites)
+        if checkpoint:
+            _require_same_sites(sites, checkpoint["sites"])
+        elif job.own_data:
+            streams.save(own_data.server_stream(job, sites), job.folder / "stream")
+        _Run(job, link, journal, sites, checkpoint).finish()
+    except Exception as error:
+        with suppress(OSError):  # the disk may be what is full
+            journal.event(None, "stopped", explain(error))
+        if isinstance(error, InputError):
+            raise
+        place = f"in round {journal.round}" if journal.round > done else f"before round {done + 1}"
+        cause = f"Interrupted {place}" if isinstance(error, Interrupted) else f"Stopped {place}: {explain(error)}"
+        saved = f"Finished rounds are saved in {job.folder}, and the same command resumes."
+        raise RunError(f"{cause.rstrip().rstrip('.')}.\n{saved}") from None
+
+
+def _no_exchange(name: str, requests: Mapping[int, Carriers]) -> NoReturn:
+    raise RunError(
+        f"the strategy cannot start the exchange {name} in `setup` or `evaluation_carriers`; use `begin_stage`"
+    )
+
+
+def make_strategy(
+    job: Job, plan: Plan, sites: Sequence[Description], state: Mapping[str, Any] | None
+) -> tuple[Strategy[Any], ServerContext]:
+    """The strategy after `setup`, and with `state` loaded. It cannot exchange until its context allows it."""
+    widths = [site.model.width for site in sites]
+    context = ServerContext(
+        job.config, job.settings, plan, sites[0].inputs, widths, _no_exchange, lambda name, value: None
+    )
+    with reproducible(seeds.derive(job.config.seed, "server", "setup"), job.config.engine):
+        strategy = job.method.strategy_class()(context)
+        strategy.setup()
+    if state is not None:
+        strategy.load_state_dict(state)
+    return strategy, context
+
+
+def evaluation_carriers(job: Job, strategy: Strategy[Any]) -> dict[int, Carriers]:
+    with reproducible(seeds.derive(job.config.seed, "server", "eval", strategy.round_number), job.config.engine):
+        return {client: strategy.evaluation_carriers(client) for client in range(strategy.plan.clients)}
+
+
+def _require_same_sites(sites: Sequence[Description], before: Sequence[Mapping[str, Any]]) -> None:
+    for site, old in zip(sites, before, strict=True):
+        if (site.fingerprint, site.model.shapes) != (old["fingerprint"], old["model"]["shapes"]):
+            raise InputError(
+                f"{label(site.client, site.site)} has other data or another model than when the run began. "
+                "Restore them to resume, or give --out a new folder."
+            )
+
+
+class _Run:
+    def __init__(
+        self, job: Job, link: Link, journal: Journal, sites: Sequence[Description], checkpoint: dict[str, Any] | None
+    ) -> None:
+        self.job, self.journal, self.runtime, self.resumed = (job, journal, link.runtime, checkpoint is not None)
+        self.plan = streams.load(job.folder / "stream").plan
+        self.sites = [site.plain() for site in sites]
+        self.strategy, self.context = make_strategy(job, self.plan, sites, checkpoint and checkpoint["strategy"])
+        self.messenger = Messenger(link, journal, self.plan, Ledger(**checkpoint["ledger"]) if checkpoint else Ledger())
+        self.messenger.expected = self.strategy.expected
+        self.context.record = lambda name, value: journal.add("diagnostics", "server", name, float(value))
+        self.accuracy: float | None = None
+
+    def finish(self) -> None:
+        total = self.plan.stages * self.plan.rounds
+        if not self.resumed:
+            self._step(0, self._prelude)
+        for number in range(self.journal.round + 1, total + 1):
+            self.runtime.progress(number - 1, total, self.accuracy)
+            self._step(number, self._round)
+        self.runtime.progress(total, total, self.accuracy)
+
+    def _step(self, number: int, work: Callable[[], None]) -> None:
+        self.context.round = self.journal.round = number
+        self.context.stage = self.journal.stage = max(0, number - 1) // self.plan.rounds
+        started, self.messenger.waited = time.perf_counter(), 0.0
+        work()
+        wall, memory = time.perf_counter() - started, round(peak_memory_mb())
+        self.journal.add("timing", "server", "compute", round(wall - self.messenger.waited, 6), memory, None)
+        self.journal.add("timing", "server", "wall", round(wall, 6), memory, None)
+        self.messenger.commit({"strategy": self.strategy.state_dict(), "sites": self.sites})
+
+    def _prelude(self) -> None:
+        self.messenger.meter_introductions()
+        if self.job.config.train.pretrain_epochs:
+            self.messenger.exchange("pretrain", {client: {} for client in range(self.plan.clients)})
+            self._evaluate(private_model=True)
+
+    def _round(self) -> None:
+        number, every = self.journal.round, self.job.config.eval.every
+        position = (number - 1) % self.plan.rounds
+        if position == 0:
+            self._hook("begin_stage")
+        self._hook("round", list(self.plan.participation[self.journal.stage][position]))
+        if position == self.plan.rounds - 1:
+            self._hook("end_stage")
+            self._evaluate(end_task=True)
+        elif every and number % every == 0:
+            self._evaluate()
+
+    def _hook(self, name: str, *arguments: Any) -> None:
+        config = self.job.config
+        self.context.exchange = self.messenger.exchange
+        with reproducible(seeds.derive(config.seed, "server", name, self.journal.round), config.engine):
+            getattr(self.strategy, name)(*arguments)
+        self.context.exchange = _no_exchange
+
+    def _evaluate(self, end_task: bool = False, private_model: bool = False) -> None:
+        """All clients score every task that they have met. A score that does not exist is left empty."""
+        clients = range(self.plan.clients)
+        requests = {client: {} for client in clients} if private_model else evaluation_carriers(self.job, self.strategy)
+        answers = self.messenger.evaluate(requests, end_task, private_model)
+        right = total = 0
+        for client in clients:
+            absent = [("test", task, 0, 0) for task in self.plan.orders[client][: self.journal.stage + 1]]
+            for split, task, correct, count in answers[client].scores if client in answers else absent:
+                score = 100 * correct / count if count else None
+                self.journal.add("scores", client, task, split, self.job.method.scored, "accuracy", score, count)
+                if split == "test":
+                    right, total = right + correct, total + count
+        self.accuracy = 100 * right / total if total else None

@@ -1,0 +1,149 @@
+"""The one place where the server sends, meters and checks messages, and tracks each client's state."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from flwr.app import RecordDict
+
+from hero_flwr.carriers import Carrier, CarrierError, Carriers, ClassRows, Parcel, Reply, records
+from hero_flwr.engine import meter
+from hero_flwr.engine.journal import Journal
+from hero_flwr.engine.link import Link
+from hero_flwr.engine.protocol import DESCRIBE, EVAL, TRAIN, Answer, Request, Usage, parse
+from hero_flwr.errors import RunError
+from hero_flwr.streams import Plan
+
+
+@dataclass
+class Ledger:
+    """What the server remembers about its clients. It is part of the checkpoint."""
+
+    last_version: int = 0
+    versions: dict[int, int] = field(default_factory=dict)
+    begun: dict[int, int] = field(default_factory=dict)
+    """The last stage in which each client has run `begin_task`."""
+    cached: dict[int, dict[str, str]] = field(default_factory=dict)
+
+
+class Messenger:
+    def __init__(self, link: Link, journal: Journal, plan: Plan, ledger: Ledger) -> None:
+        self.link, self.journal, self.plan, self.ledger = link, journal, plan, ledger
+        self.expected: Callable[[str], Mapping[str, Carrier]] = lambda exchange: {}
+        self.waited = 0.0
+        self._committed = dict(ledger.versions)
+        self._repeats: Counter[tuple[int, str]] = Counter()
+
+    def commit(self, state: dict[str, Any]) -> None:
+        self.journal.commit({**state, "ledger": vars(self.ledger)})
+        self._committed = dict(self.ledger.versions)
+        self._repeats.clear()
+
+    def meter_introductions(self) -> None:
+        for client, content in sorted(self.link.introductions.items()):
+            self._meter(DESCRIBE, client, "down", self.link.greeting, "query")
+            self._meter(DESCRIBE, client, "up", content, "query")
+
+    def exchange(self, name: str, requests: Mapping[int, Carriers]) -> list[Reply]:
+        if not name.isidentifier() or name in (DESCRIBE, EVAL):
+            raise RunError(f"an exchange cannot be named {name!r}; use another name of letters and _")
+        repeat = self._repeats[self.journal.round, name]
+        self._repeats[self.journal.round, name] += 1
+        answers = self._send(name, requests, changes_state=True, repeat=repeat)
+        return [Reply(client, answer.examples, carriers) for client, (answer, carriers) in answers.items()]
+
+    def evaluate(self, requests: Mapping[int, Carriers], end_task: bool, private_model: bool) -> dict[int, Answer]:
+        answers = self._send(EVAL, requests, changes_state=end_task, end_task=end_task, private_model=private_model)
+        return {client: answer for client, (answer, _) in answers.items()}
+
+    def _send(
+        self, name: str, requests: Mapping[int, Carriers], changes_state: bool, **fields: Any
+    ) -> dict[int, tuple[Answer, Parcel]]:
+        ledger, stage = self.ledger, self.journal.stage
+        ledger.last_version += changes_state
+        message_type = {TRAIN: "train", EVAL: "evaluate"}.get(name, "query")
+        encoded: records.Encoded = {}
+        headers, contents = {}, {}
+        for client, carriers in sorted((int(client), carriers) for client, carriers in requests.items()):
+            if client not in self.link.sites or not isinstance(carriers, Mapping):
+                raise RunError(f"the strategy must send a dict of carriers to a client of the stream, not to {client}")
+            cacheable = {key: item.version for key, item in carriers.items() if getattr(item, "version", None)}
+            fresh = [key for key, version in cacheable.items() if ledger.cached.get(client, {}).get(key) == version]
+            headers[client] = Request(
+                exchange=name,
+                stage=stage,
+                round=self.journal.round,
+                load=ledger.versions.get(client, 0),
+                save=ledger.last_version if changes_state else None,
+                keep=self._committed.get(client, 0),
+                begin_task=changes_state and ledger.begun.get(client) != stage,
+                store=[key for key in cacheable if key not in fresh and changes_state],
+                recall=fresh,
+                **fields,
+            )
+            try:
+                stale = {key: item for key, item in carriers.items() if key not in fresh}
+                contents[client] = records.pack(headers[client].plain(), stale, encoded)
+            except CarrierError as error:
+                raise RunError(f"the server's message to client {client} cannot be sent: {error}") from None
+            self._meter(name, client, "down", contents[client], message_type)
+        started = time.perf_counter()
+        replies = self.link.call(
+            contents, message_type, lambda client, reply: self._accept(client, headers[client], reply, message_type)
+        )
+        self.waited += time.perf_counter() - started
+        for client, (answer, _, usage, sizes) in replies.items():
+            for row in sizes:
+                self.journal.add("traffic", name, client, "up", *row)
+            self.journal.add(
+                "timing", client, name, round(usage.seconds, 6), round(usage.peak_memory_mb), usage.worker.strip()
+            )
+            for metric, value in answer.metrics.items():
+                self.journal.add("diagnostics", client, metric, value)
+            if changes_state:
+                ledger.versions[client], ledger.begun[client] = answer.state, stage
+            for key in headers[client].store:
+                ledger.cached.setdefault(client, {})[key] = str(requests[client][key].version)
+        return {client: (answer, carriers) for client, (answer, carriers, _, _) in replies.items()}
+
+    def _meter(self, phase: str, client: int, direction: str, content: RecordDict, message_type: str) -> None:
+        for row in meter.measure(content, message_type):
+            self.journal.add("traffic", phase, client, direction, *row)
+
+    def _accept(
+        self, client: int, request: Request, content: RecordDict, message_type: str
+    ) -> tuple[Answer, Parcel, Usage, list[tuple[str, int, int]]]:
+        size = sum(len(array.data) for record in content.array_records.values() for array in record.values()) / 2**20
+        if size > self.link.faults.max_reply_mb:
+            raise CarrierError(f"it has {size:,.2f} MiB, and faults.max_reply_mb is {self.link.faults.max_reply_mb:g}")
+        if content.keys() != {"arrays", "config", "usage"}:
+            raise CarrierError("it does not consist of the records arrays, config and usage")
+        header, carriers = records.unpack(content)
+        answer, usage = parse(Answer, header), parse(Usage, content["usage"])
+        if answer.state not in (request.load, request.save):
+            raise CarrierError(f"it names the state version {answer.state}, which was not asked for")
+        if request.exchange == EVAL:
+            self._check_scores(client, request, answer)
+        for name, form in (
+            self.expected(request.exchange) if request.exchange not in (EVAL, "pretrain") else {}
+        ).items():
+            carrier = carriers[name]
+            try:
+                carrier.check_like(form)
+            except CarrierError as error:
+                raise CarrierError(f"in the carrier {name}, {error}") from None
+        for name, carrier in carriers.items():
+            if isinstance(carrier, ClassRows) and (carrier.classes >= len(self.plan.class_names)).any():
+                raise CarrierError(f"the carrier {name} has a row for a class that does not exist")
+        return answer, carriers, usage, meter.measure(content, message_type)
+
+    def _check_scores(self, client: int, request: Request, answer: Answer) -> None:
+        met = sorted(self.plan.orders[client][: request.stage + 1])
+        for split in {"test"} | {score[0] for score in answer.scores}:
+            if (
+                sorted(task for name, task, correct, count in answer.scores if name == split and correct <= count)
+                != met
+            ):
+                raise CarrierError(f"it does not have one valid {split} score for each task that the client has met")

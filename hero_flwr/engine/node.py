@@ -1,0 +1,84 @@
+"""The client's end of a message: find the site, let it answer, and turn any failure into a reply."""
+
+import dataclasses
+import time
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from flwr.app import ConfigRecord, RecordDict
+
+from hero_flwr import datasets, streams
+from hero_flwr.carriers import records
+from hero_flwr.datasets import Dataset
+from hero_flwr.engine import own_data, usage
+from hero_flwr.engine.experiment import require_same_data
+from hero_flwr.engine.failures import explain
+from hero_flwr.engine.job import Job
+from hero_flwr.engine.protocol import DESCRIBE, Failure, Request, parse
+from hero_flwr.engine.site import Site
+from hero_flwr.engine.site_file import SiteFile, read_site_file
+from hero_flwr.errors import InputError
+from hero_flwr.models import assign
+from hero_flwr.streams import ClientStream, Stream
+
+
+def reply_to(content: RecordDict, folder: Path, node_config: Mapping[str, Any]) -> RecordDict:
+    """`folder` holds the job. `node_config` has `partition-id`, and in a deployment `site`, a site.yaml."""
+    started, client, name = time.perf_counter(), None, ""
+    try:
+        client, name = int(node_config["partition-id"]), str(node_config.get("name", ""))
+        if "site" in node_config:
+            site = open_site(Job.read(folder), read_site_file(Path(node_config["site"])))
+        else:
+            job, dataset, stream = _shared(folder, *((folder / f).read_bytes() for f in ("run.json", "config.yaml")))
+            if int(node_config.get("num-partitions", stream.plan.clients)) < stream.plan.clients:
+                raise InputError(f"the stream has {stream.plan.clients} clients, so set num-supernodes to that.")
+            if client >= stream.plan.clients:
+                return records.pack({"spare": True}, {})
+            site = Site(job, ClientStream(dataset, stream.plan, stream.shards, client), folder / "state")
+        header, carriers = records.unpack(content)
+        request = parse(Request, header)
+        if request.exchange == DESCRIBE:
+            return records.pack(site.describe().plain(), {})
+        answer, sent = site.answer(request, carriers)
+        reply = records.pack(answer.plain(), sent)
+    except Exception as error:
+        failure = Failure(client=client, site=name, message=explain(error), bad_input=isinstance(error, InputError))
+        return records.pack({"failure": failure.model_dump()}, {})
+    used = {"seconds": time.perf_counter() - started, "peak_memory_mb": usage.peak_memory_mb()}
+    reply["usage"] = ConfigRecord({**used, "worker": usage.worker_name()})
+    return reply
+
+
+@lru_cache(maxsize=1)
+def _shared(folder: Path, *stamps: bytes) -> tuple[Job, Dataset, Stream]:
+    """Read once in a worker, for as long as the files that `stamps` came from stay the same."""
+    job, stream = Job.read(folder), streams.load(folder / "stream")
+    dataset = datasets.load(job.config.dataset)
+    require_same_data(stream, dataset)
+    return job, dataset, stream
+
+
+def open_site(job: Job, file: SiteFile) -> Site:
+    """A deployed site, which reads only the data that its own file names."""
+    origin, facts = file.dataset_over(job.config.dataset), None
+    clients = job.config.stream.clients or 0
+    if file.client >= clients:
+        raise InputError(f"the stream has only {clients} clients. Stop this site, or raise stream.clients.")
+    if job.own_data and not origin.path:
+        raise InputError("its site.yaml has no dataset.path. Set it to the site's own data.")
+    dataset = datasets.load(origin)
+    if job.own_data:
+        view, facts = own_data.site_stream(job.config, dataset, datasets.reader_for(origin.name).scenario, file.client)
+    else:
+        stream = streams.load(job.folder / "stream")
+        require_same_data(stream, dataset)
+        view = ClientStream(dataset, stream.plan, stream.shards, file.client)
+    model = assign(job.config.model, clients).of(file.client)
+    if "name" in file.model:
+        named = assign(job.config.model.model_copy(update={"name": file.model["name"], "clients": {}}), clients)
+        model = dataclasses.replace(named.of(file.client), weights=None)
+    model = dataclasses.replace(model, weights=file.model.get("weights", model.weights))
+    return Site(job, view, Path(file.state), file.name, model, facts)

@@ -1,0 +1,64 @@
+"""Sites with their own files. Server and sites each derive the same plan from the settings and the labels."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from hero_flwr import files
+from hero_flwr.config import Config, StreamSettings
+from hero_flwr.datasets import Dataset
+from hero_flwr.engine.job import Job
+from hero_flwr.engine.protocol import Description, OwnData
+from hero_flwr.errors import InputError, listing
+from hero_flwr.streams import ClientStream, Plan, Shards, Stream, audit, generation
+
+
+def site_stream(config: Config, dataset: Dataset, scenario: str, client: int) -> tuple[ClientStream, OwnData]:
+    """All of `dataset` as the shards of one client, and what the server is told about it."""
+    labels, y = _renumbered("labels", dataset.class_names, dataset.y, config.sites.labels)
+    domains, domain_ids = _renumbered("domains", dataset.domain_names, dataset.domains, config.sites.domains)
+    renamed = dataclasses.replace(dataset, y=y, class_names=labels, domains=domain_ids, domain_names=domains)
+    facts = OwnData(
+        labels=labels,
+        domains=domains,
+        features=files.digest(list(dataset.feature_names)),
+        scenario=config.stream.scenario or scenario,
+    )
+    settings, plan = _plan(config, facts)
+    count = len(dataset.y)
+    task, is_test = generation.task_of_samples(plan, renamed), np.arange(count) >= dataset.train
+    shards = generation.split_shards(
+        np.full(count, client), task, is_test, (plan.clients, plan.stages), settings, config.seed
+    )
+    return ClientStream(renamed, plan, shards, client), facts
+
+
+def server_stream(job: Job, sites: Sequence[Description]) -> Stream:
+    """The plan, with empty shards. Class counts stay at the sites, so the skew is not known."""
+    assert sites[0].own_data
+    settings, plan = _plan(job.config, sites[0].own_data)
+    empty = Shards(np.zeros(0, np.int64), np.zeros((plan.clients, plan.stages), np.int64))
+    psi_pair, psi_ref = audit.order_mismatch(plan.orders)
+    checks = {"h_stat": None, "psi_pair": psi_pair, "psi_ref": psi_ref, "repairs": 0}
+    fingerprint = files.digest([site.fingerprint for site in sites])
+    return Stream(
+        job.config.seed, job.config.dataset, settings, fingerprint, plan, {"train": empty, "test": empty}, checks
+    )
+
+
+def _plan(config: Config, facts: OwnData) -> tuple[StreamSettings, Plan]:
+    settings = generation.resolve_tasks(config.stream, len(facts.labels), len(facts.domains), facts.scenario)
+    return settings, generation.make_plan(settings, facts.labels, facts.domains, config.seed)
+
+
+def _renumbered(
+    what: str, names: Sequence[str], ids: "np.ndarray | None", agreed: list[str]
+) -> tuple[list[str], np.ndarray]:
+    """The site's ids as positions in the list that the experiment gives, if it gives one."""
+    if not agreed or ids is None:
+        return list(names), ids  # type: ignore[return-value]
+    unknown = [name for name in names if name not in agreed]
+    if unknown:
+        raise InputError(f"it has the {what} {listing(unknown)}, which sites.{what} does not list. Rename or add them.")
+    return agreed, np.array([agreed.index(name) for name in names])[ids]

@@ -1,0 +1,112 @@
+"""The headers that travel beside the carriers, checked on arrival."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from hero_flwr.carriers import CarrierError
+from hero_flwr.datasets import Inputs
+
+DESCRIBE, TRAIN, EVAL = "describe", "train", "eval"
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+Text = Annotated[str, Field(max_length=1000)]
+
+
+class Header(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def plain(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+H = TypeVar("H", bound=Header)
+
+
+class Request(Header):
+    exchange: Text
+    stage: Count = 0
+    round: Count = 0
+    repeat: Count = 0
+    """How many exchanges of this name came before in the round."""
+    load: Count = 0
+    save: Count | None = None
+    """The version to write, or None if the message may change nothing."""
+    keep: Count = 0
+    """The version that the last checkpoint needs."""
+    begin_task: bool = False
+    end_task: bool = False
+    private_model: bool = False
+    """Score the client's model as it is, without the method's predictor."""
+    store: list[Text] = []
+    recall: list[Text] = []
+    """Carriers to cache, and carriers that were left out because they are cached."""
+
+
+class Answer(Header):
+    state: Count = 0
+    examples: Count = 0
+    metrics: dict[Text, float] = {}
+    scores: list[tuple[Literal["test", "validation", "global"], Count, Count, Count]] = []
+    """(split, task, correct, samples)"""
+
+
+class Usage(Header):
+    seconds: float = Field(ge=0)
+    peak_memory_mb: float = Field(ge=0)
+    worker: Text
+
+
+class Failure(Header):
+    client: Count | None
+    site: Text = ""
+    message: str
+    bad_input: bool = False
+
+
+class ModelFacts(Header):
+    name: Text
+    shapes: Text
+    """A hash of all tensors' names and shapes."""
+    head: Text
+    width: Count
+    parameters: Count
+    batch_norm: bool
+
+
+class OwnData(Header):
+    """What a site with its own files reveals about them."""
+
+    labels: list[Text]
+    domains: list[Text]
+    features: Text
+    """A hash of a table's column names or of a vocabulary."""
+    scenario: Text
+
+
+class Description(Header):
+    client: Count
+    site: Text = ""
+    versions: dict[Text, Text]
+    method_version: int
+    fingerprint: Text
+    inputs: Inputs
+    model: ModelFacts
+    samples: Count
+    own_data: OwnData | None = None
+
+
+def parse(kind: type[H], content: Any) -> H:
+    try:
+        return kind.model_validate(dict(content) if isinstance(content, Mapping) else content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise CarrierError(
+            f"its header is malformed at {'.'.join(map(str, first['loc']))[:80]}: {first['msg']}"
+        ) from None
+
+
+def label(client: int | None, site: str = "") -> str:
+    """How errors name a client."""
+    name = "a node" if client is None else f"client {client}"
+    return f"{name} (site {site})" if site else name

@@ -1,0 +1,97 @@
+"""The default engine: Flower's simulation on Ray."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+import torch
+from flwr.app import Context
+from flwr.serverapp import Grid
+
+from hero_flwr import flower_internals
+from hero_flwr.config import Config
+from hero_flwr.engine import loop, ray_cluster, resources
+from hero_flwr.engine.apps import client_app, server_app
+from hero_flwr.engine.job import Job
+from hero_flwr.engine.link import Runtime
+from hero_flwr.errors import InputError, RunError
+
+
+def local_resources(config: Config) -> tuple[int, int]:
+    """The CPUs and GPUs that a private Ray declares. Refuses settings that fit no worker."""
+    settings, clients = config.engine, config.stream.clients or 1
+    gpus = 0 if settings.gpus_per_client == 0 else torch.cuda.device_count()
+    cpus = resources.local_workers(settings, clients, gpus) * settings.threads
+    resources.divide(settings, clients, [{"CPU": cpus, "GPU": gpus}])
+    return cpus, gpus
+
+
+def run(job: Job, runtime: Runtime) -> None:
+    settings, clients = job.config.engine, job.config.stream.clients or 1
+    # A private Ray's workers inherit its scratch home, but caches of models and data live in the real one.
+    home = {"HOME": os.path.expanduser("~")} if settings.address is None else {}
+    failures: list[BaseException] = []
+    finished = threading.Event()
+
+    def main(grid: Grid, _: Context) -> None:
+        try:
+            loop.serve(grid, job, runtime)
+            finished.set()
+        except BaseException as error:  # raised again in the main thread, where Flower would wrap it
+            failures.append(error)
+            with suppress(Exception):
+                ray_cluster.kill_own_actors()
+
+    with _stop_on_signals(runtime.stop) as watch, _connection(job):
+        watch()
+        shares = resources.divide(settings, clients, [node["Resources"] for node in ray_cluster.live_nodes()])
+        if settings.address:
+            _require_free(shares)
+            ray_cluster.require_shared(job.folder, [job.config.dataset.path] if job.config.dataset.path else [])
+        gpus = f", {shares.gpus:g} GPUs each" if shares.gpus else ""
+        runtime.note(f"Ray runs {clients} clients on {shares.workers} worker{'s' * (shares.workers > 1)}{gpus}.")
+        try:
+            flower_internals.simulate(server_app(main), client_app(job.folder, home), clients, shares.cpus, shares.gpus)
+        except Exception as error:
+            failures.append(
+                RunError(f"Flower's simulation stopped: {error.__cause__ or error}. The same command resumes.")
+            )
+        finally:
+            runtime.stop.set()  # or the server's thread would keep the process alive
+    if not finished.is_set():
+        raise (failures[0] if failures else RunError("Flower's simulation ended early. The same command resumes."))
+
+
+def _connection(job: Job) -> AbstractContextManager[None]:
+    address = job.config.engine.address
+    return ray_cluster.attached(address) if address else ray_cluster.private(*local_resources(job.config))
+
+
+def _require_free(shares: resources.Shares) -> None:
+    import ray
+
+    free = ray.available_resources()
+    if free.get("CPU", 0) < shares.workers * shares.cpus or free.get("GPU", 0) + 1e-3 < shares.workers * shares.gpus:
+        raise InputError(
+            "Other jobs hold part of the Ray cluster, and Flower would wait for ever for the workers that it "
+            "plans on all of it. Wait for those jobs, or use another cluster."
+        )
+
+
+@contextmanager
+def _stop_on_signals(stop: threading.Event) -> Iterator[Callable[[], None]]:
+    """Once the yielded function is called, Ctrl-C and SIGTERM set `stop`. Ray's own handlers are undone after."""
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.getsignal(number) for number in numbers}
+
+    def watch() -> None:
+        for number in numbers:
+            signal.signal(number, lambda *_: stop.set())
+
+    try:
+        yield watch
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,139 @@
+"""One client's data, model and state: where a method's client is built, and where it is scored."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hero_flwr import files, lookup, seeds
+from hero_flwr.carriers import Parcel, parcels
+from hero_flwr.clients.base import Client, ClientContext
+from hero_flwr.engine.client_state import ClientState, prune, state_folder
+from hero_flwr.engine.job import Job, versions
+from hero_flwr.engine.protocol import EVAL, Answer, Description, ModelFacts, OwnData, Request
+from hero_flwr.models import ModelSpec, assign
+from hero_flwr.streams import ClientStream
+from hero_flwr.training.data import Normalize, Shard
+from hero_flwr.training.evaluation import count_correct
+from hero_flwr.training.losses import Columns
+from hero_flwr.training.runtime import choose_device, reproducible
+
+_model_facts: dict[Any, ModelFacts] = {}
+
+
+@dataclass(frozen=True)
+class Site:
+    job: Job
+    stream: ClientStream
+    state_root: Path
+    name: str = ""
+    own_model: ModelSpec | None = None
+    own_data: OwnData | None = None
+
+    @property
+    def client(self) -> int:
+        return self.stream.client
+
+    @cached_property
+    def model(self) -> ModelSpec:
+        return self.own_model or assign(self.job.config.model, self.stream.plan.clients).of(self.client)
+
+    @cached_property
+    def normalize(self) -> Normalize:
+        return Normalize(self.stream.dataset)
+
+    @property
+    def state_folder(self) -> Path:
+        return state_folder(self.state_root, self.job.id, self.client)
+
+    def describe(self) -> Description:
+        key = (self.job.id, self.job.method.name, self.model, self.stream.dataset.inputs)
+        if not self.job.id or key not in _model_facts:  # thousands of clients share a few architectures
+            request = Request(exchange="describe")
+            with self.method_client(request, ClientState(self.state_folder, 0)) as client:
+                facts = client.describe()
+            shapes = facts.pop("shapes")
+            head = {name: shape for name, shape in shapes.items() if name.startswith("head.")}
+            name = lookup.portable(self.model.name)
+            _model_facts[key] = ModelFacts(name=name, shapes=files.digest(shapes), head=files.digest(head), **facts)
+        return Description(
+            client=self.client,
+            site=self.name,
+            versions=versions(),
+            method_version=self.job.method.version,
+            fingerprint=self.stream.dataset.fingerprint,
+            inputs=self.stream.dataset.inputs,
+            model=_model_facts[key],
+            samples=int(self.stream.shards["train"].sizes[self.client].sum()),
+            own_data=self.own_data,
+        )
+
+    def answer(self, request: Request, carriers: Parcel) -> tuple[Answer, Parcel]:
+        """The same request always gives the same answer, since it names the state that it starts from."""
+        state = ClientState(self.state_folder, request.load)
+        carriers.update({name: state[f"cached/{name}"] for name in request.recall})
+        state.update({f"cached/{name}": carriers[name] for name in request.store})
+        version, examples, metrics, reply = request.load, 0, {}, Parcel()
+        if request.save is not None:
+            with self.method_client(request, state, "end" if request.end_task else "") as client:
+                if request.begin_task:
+                    client.begin_task()
+                if request.end_task:
+                    client.end_task(carriers)
+                    metrics = client.metrics
+                else:
+                    arrays, layout = parcels.to_list(carriers)
+                    arrays, examples, metrics = client.fit(arrays, {"exchange": request.exchange, "carriers": layout})
+                    reply = parcels.from_list(arrays, metrics.pop("carriers"))
+                client.save_kept()
+            version = state.save(request.save)
+            prune(self.state_folder, {request.keep, request.load, version}, below=request.save)
+        scores = self._score(request, version, carriers) if request.exchange == EVAL else []
+        return Answer(state=version, examples=examples, metrics=metrics, scores=scores), reply
+
+    @contextmanager
+    def method_client(self, request: Request, state: ClientState, purpose: str = "") -> Iterator[Client[Any]]:
+        """The method's client, under the seeds of this request."""
+        config, plan, task = self.job.config, self.stream.plan, self.stream.order[request.stage]
+        seed = seeds.derive(
+            config.seed, "client", self.client, request.round, request.exchange, request.repeat, purpose
+        )
+        context = ClientContext(
+            config=config,
+            settings=self.job.settings,
+            inputs=self.stream.dataset.inputs,
+            client=self.client,
+            model=self.model,
+            auxiliary=assign(config.model, plan.clients).auxiliary,
+            device=choose_device(config.engine),
+            state=state,
+            stage=request.stage,
+            round=request.round,
+            task=task,
+            task_classes=plan.tasks[task].classes,
+            seen_classes=plan.seen_classes(self.client, request.stage),
+            seed=seed,
+            load_shard=lambda: self._shard("train", task),
+        )
+        with reproducible(seed, config.engine):
+            yield self.job.method.client_class()(context)
+
+    def _shard(self, split: str, task: int) -> Shard:
+        samples = self.stream.samples(split, task)
+        return Shard.of(samples.x, samples.y, self.normalize, choose_device(self.job.config.engine))
+
+    def _score(self, request: Request, version: int, carriers: Parcel) -> list[Any]:
+        """The predictor comes from a client of its own, whose state is never saved."""
+        splits = [split for split in ("test", "validation") if split in self.stream.shards]
+        splits += ["global"] if self.job.config.eval.global_test else []
+        scores = []
+        with self.method_client(request, ClientState(self.state_folder, version)) as client:
+            predictor = client.model if request.private_model else client.predictor(carriers)
+            seen = Columns(client.seen_classes, client.inputs.classes, client.device)
+            for split in splits:
+                for task in self.stream.order[: request.stage + 1]:
+                    shard = self._shard(split, task)
+                    scores.append((split, task, count_correct(predictor, shard, seen), len(shard)))
+        return scores

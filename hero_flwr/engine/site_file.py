@@ -1,0 +1,42 @@
+"""site.yaml: what one machine of a deployment decides for itself."""
+
+from pathlib import Path
+from typing import Any
+
+from hero_flwr.config import DatasetSettings, Settings, setting, validate
+from hero_flwr.config.reading import nest, read
+from hero_flwr.errors import InputError
+
+
+class SiteFile(Settings):
+    name: str = setting(..., "The site's name in errors and logs.")
+    client: int = setting(..., "The site's number in the stream.", ge=0)
+    server: str = setting(..., "The server, as host:port.")
+    port: int = setting(0, "A loopback port for the SuperNode's own use; 0 takes a free one.", ge=0, le=65_535)
+    state: str = setting("state", "The folder of the private model and the replay memory.")
+    dataset: dict[str, Any] = setting({}, "The `dataset.*` settings that differ here, above all `path`.")
+    model: dict[str, str] = setting({}, "`name` and `weights`, if the site brings its own model.")
+
+    def dataset_over(self, shared: DatasetSettings) -> DatasetSettings:
+        """The experiment's path means nothing here, nor do its options if the site names another reader."""
+        same_reader = self.dataset.get("name", shared.name) == shared.name
+        inherited = shared.model_dump(exclude={"path"}) if same_reader else {}
+        return validate(DatasetSettings, inherited | self.dataset, "dataset.")
+
+
+def read_site_file(path: Path) -> SiteFile:
+    """Relative paths start at the file's own folder."""
+    if not path.is_file():
+        raise InputError(f"{path.parent} is not a site's kit: it has no {path.name}. `hero deploy init` makes one.")
+    keys = read(path, anchor=False)
+    for key in ("state", "dataset.path", "model.weights", "dataset.name", "model.name"):
+        value = keys.get(key, "state" if key == "state" else None)
+        if value is not None and (not key.endswith(".name") or ".py:" in str(value)):
+            keys[key] = str(path.absolute().parent / Path(str(value)).expanduser())
+    try:
+        site = validate(SiteFile, nest({key: value for key, value in keys.items() if value is not None}))
+        for key in site.model.keys() - {"name", "weights"}:
+            raise InputError(f"model.{key} is not a site's setting. Use model.name or model.weights.")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return site

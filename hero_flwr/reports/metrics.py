@@ -1,0 +1,45 @@
+"""Scores in percent, from the rows of scores.csv. A missing score is left out of every mean, never taken as 0."""
+
+import math
+
+import pandas as pd
+
+CONVERGED_WITHIN = 1.0
+
+
+def continual(scores: pd.DataFrame) -> dict[str, float]:
+    """AFA, AF and B10 (HERO, eq. 15 to 19), from the scores at the stages' ends."""
+    ends = stage_ends(scores)
+    final = ends[ends["stage"] == ends["stage"].max()].set_index(["client", "task"])["score"]
+    best = ends.groupby(["client", "task"])["score"].max()
+    clients = final.groupby("client").mean().dropna()
+    return {
+        "afa": float(final.mean()),
+        "af": float((best - final).mean()),
+        "b10": float(clients.nsmallest(max(1, len(clients) // 10)).mean()),
+    }
+
+
+def stage_ends(scores: pd.DataFrame) -> pd.DataFrame:
+    return scores[scores["round"] == scores.groupby("stage")["round"].transform("max")]
+
+
+def weighted_accuracy(scores: pd.DataFrame, by: str = "round") -> pd.Series:
+    """Correct predictions over samples, for each value of the column `by` (HtFLlib's accuracy)."""
+    present = scores.dropna(subset="score")
+    correct = (present["score"] * present["samples"]).groupby(present[by]).sum()
+    return correct / present.groupby(by)["samples"].sum()
+
+
+def last_and_best(scores: pd.DataFrame) -> dict[str, float]:
+    """The headline is the last round. The best round of the last stage is a selection on test data."""
+    curve = weighted_accuracy(scores[scores["stage"] == scores["stage"].max()])
+    curve = curve[curve.index > 0]
+    if curve.empty:
+        return dict.fromkeys(("accuracy", "best_accuracy_on_test", "best_round", "converged_round"), math.nan)
+    return {
+        "accuracy": float(curve.get(scores["round"].max(), math.nan)),
+        "best_accuracy_on_test": float(curve.max()),
+        "best_round": int(curve.idxmax()),
+        "converged_round": int(curve.index[curve >= curve.max() - CONVERGED_WITHIN][0]),
+    }
