@@ -57,9 +57,7 @@ def read(source: Source) -> Dataset:
         tokens = [_START, *(ids.get(token, _UNKNOWN) for token in tokenize(texts[index]))][: options.length]
         row[: len(tokens)] = tokens
     names = [*SPECIALS, *words]
-    return Dataset(
-        x, y[order], train, CLASSES, "text", vocabulary=options.vocabulary, feature_names=names, notes=notes
-    )
+    return Dataset(x, y[order], train, CLASSES, "text", vocabulary=options.vocabulary, feature_names=names, notes=notes)
 
 
 def _articles(path: Path, notes: list[str]) -> list[tuple[int, str]]:

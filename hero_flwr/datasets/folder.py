@@ -71,9 +71,7 @@ def _in_class_folders(source: Source, found: dict[Path, Path]) -> list[Path]:
     depth = Counter(len(name.parts) for name in found.values()).most_common(1)[0][0]
     paths = [path for path, name in found.items() if len(name.parts) == depth]
     if depth == 1:
-        raise InputError(
-            f"The images in {source.path} are not in class folders. Point dataset.path at {_LAYOUT}."
-        )
+        raise InputError(f"The images in {source.path} are not in class folders. Point dataset.path at {_LAYOUT}.")
     top = Path(os.path.commonpath({found[path].parent for path in paths}))
     for name in found.values():
         if len(name.parts) != depth and not top.is_relative_to(name.parent):
@@ -98,9 +96,7 @@ def _levels(source: Source, names: list[Path]) -> tuple[Level, Level, Level]:
     levels = [level for level in levels if set(level) != {"images"}]
     levels = [level for level in levels[:-1] if len(set(level)) > 1] + levels[-1:]
     if not 1 <= len(levels) <= 2:
-        raise InputError(
-            f"Cannot tell the class of {names[0]} in {source.path}. Point dataset.path at {_LAYOUT}."
-        )
+        raise InputError(f"Cannot tell the class of {names[0]} in {source.path}. Point dataset.path at {_LAYOUT}.")
     return splits, levels[0] if len(levels) == 2 else (), levels[-1]
 
 

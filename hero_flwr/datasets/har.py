@@ -18,9 +18,7 @@ def read(source: Source) -> Dataset:
     x, y, subjects = map(np.concatenate, zip(*parts, strict=True))
     clients, names = numbered([f"{subject:g}" for subject in subjects])
     train = len(parts[0][0])
-    return Dataset(
-        x, y, train, ACTIVITIES, "sensor", clients=clients, client_names=names, feature_names=SIGNALS
-    )
+    return Dataset(x, y, train, ACTIVITIES, "sensor", clients=clients, client_names=names, feature_names=SIGNALS)
 
 
 def _split(source: Source, split: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -29,8 +27,7 @@ def _split(source: Source, split: str) -> tuple[np.ndarray, np.ndarray, np.ndarr
     labels = read_matrix(label_file, 1)[:, 0]
     if len(bad := np.flatnonzero(~np.isin(labels, range(1, len(ACTIVITIES) + 1)))):
         raise InputError(
-            f"{label_file}, row {bad[0] + 1}: {labels[bad[0]]:g} is not an activity from 1 to 6. "
-            "Use the original file."
+            f"{label_file}, row {bad[0] + 1}: {labels[bad[0]]:g} is not an activity from 1 to 6. Use the original file."
         )
 
     def matrix(name: str, columns: int) -> np.ndarray:

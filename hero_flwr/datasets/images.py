@@ -82,9 +82,7 @@ def _pixels(path: Path, size: int, channels: int, bit_depth: int) -> tuple[np.nd
             image, peak = _eight_bits(ImageOps.exif_transpose(opened), path, bit_depth)
             if image.has_transparency_data:
                 image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-            image = image.convert("RGB" if channels == 3 else "L").resize(
-                (size, size), Image.Resampling.BILINEAR
-            )
+            image = image.convert("RGB" if channels == 3 else "L").resize((size, size), Image.Resampling.BILINEAR)
     except InputError:
         raise
     except Image.DecompressionBombError:

@@ -25,9 +25,7 @@ def only_file(source: Source, endings: tuple[str, ...]) -> Path:
     """`dataset.path` itself, or the one file with one of the `endings` in that folder or archive."""
     found = files_of_kind(source, endings)
     if len(found) > 1:
-        raise InputError(
-            f"{source.path} holds {listing(list(found.values()))}. Name one file as dataset.path."
-        )
+        raise InputError(f"{source.path} holds {listing(list(found.values()))}. Name one file as dataset.path.")
     if not found and not source.path.is_file():
         raise FileNotFoundError(f"There is no {endings[0]} file in {source.path}")
     return next(iter(found), source.path)

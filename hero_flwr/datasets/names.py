@@ -23,8 +23,14 @@ def natural_key(name: str) -> tuple[list[tuple[int, str]], str]:
 
 
 def trimmed(name: str) -> str:
-    """macOS writes é as two characters and other systems as one, so accents are composed too."""
-    return unicodedata.normalize("NFC", name).strip()
+    """The name less the differences that cannot be seen: kinds of space, and é as one character or two."""
+    return re.sub(r"\s", " ", unicodedata.normalize("NFC", name)).strip()
+
+
+def plain(text: str) -> str:
+    """A form in which `Female`, `ｆｅｍａｌｅ` and `female.` are the same."""
+    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return words.rstrip(".") or words
 
 
 def numbered(values: Sequence[str]) -> tuple[np.ndarray, list[str]]:

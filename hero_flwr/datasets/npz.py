@@ -74,9 +74,7 @@ def _arrays(path: Path, notes: list[str]) -> Arrays:
     arrays = {}
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_READ_BYTES:
-            raise InputError(
-                f"{path} unpacks to over the limit of {MAX_READ_BYTES >> 30} GiB. Use a part of it."
-            )
+            raise InputError(f"{path} unpacks to over the limit of {MAX_READ_BYTES >> 30} GiB. Use a part of it.")
         members = {name.lower().removesuffix(".npy"): name for name in archive.namelist()}
         if not ({"x", "y"} <= members.keys() or {"x_train", "y_train"} <= members.keys()):
             raise InputError(
@@ -197,9 +195,7 @@ def _samples(path: Path, x: np.ndarray, modality: Modality, options: NpzOptions)
     if modality == "table":
         x = x.reshape(len(x), -1)
     elif x.ndim > 4 or x.ndim < (3 if modality == "image" else 2):
-        raise InputError(
-            f"{path}: samples of shape {x.shape[1:]} are no {modality} data. Check dataset.modality."
-        )
+        raise InputError(f"{path}: samples of shape {x.shape[1:]} are no {modality} data. Check dataset.modality.")
     elif modality == "sensor":
         x = np.moveaxis(x, -1, 1) if options.channels_last else x
         x = x if x.ndim == 4 else x.reshape(len(x), -1, 1, x.shape[-1])
@@ -212,9 +208,7 @@ def _samples(path: Path, x: np.ndarray, modality: Modality, options: NpzOptions)
     with np.errstate(over="ignore"):
         x = np.ascontiguousarray(x, np.float32)
     if len(bad := np.flatnonzero(~np.isfinite(x).reshape(len(x), -1).all(axis=1))):
-        raise InputError(
-            f"{path}: sample {bad[0]} has NaN, infinity or a value beyond float32. Fill or remove it."
-        )
+        raise InputError(f"{path}: sample {bad[0]} has NaN, infinity or a value beyond float32. Fill or remove it.")
     return x
 
 

@@ -46,8 +46,7 @@ def read(source: Source) -> Dataset:
     owners = [subject for subject, (_, labels) in parts.items() for _ in labels]
     if not owners:
         raise InputError(
-            f"{source.path} has no {WINDOW} consecutive rows of one of the 12 activities. "
-            "Use the Protocol folder."
+            f"{source.path} has no {WINDOW} consecutive rows of one of the 12 activities. Use the Protocol folder."
         )
     idle = [subject for subject, (_, labels) in parts.items() if not len(labels)]
     clients, names = numbered(owners)
@@ -68,9 +67,7 @@ def read(source: Source) -> Dataset:
 def _windows(paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:
     """One subject's windows and labels. The optional recording counts towards the scale, as in PFLlib."""
     if sum(path.parent.name.lower() != "optional" for path in paths) > 1:
-        raise InputError(
-            f"A subject has several recordings: {listing(paths)}. Name one copy as dataset.path."
-        )
+        raise InputError(f"A subject has several recordings: {listing(paths)}. Name one copy as dataset.path.")
     label_of = {activity: label for label, activity in enumerate(ACTIVITIES)}
     windows, labels, scale = [], [], np.zeros(_COLUMNS.shape, np.float32)
     for path in paths:

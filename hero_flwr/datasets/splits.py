@@ -17,9 +17,7 @@ SPLIT_WORDS = {
 
 def share_setting() -> Any:
     """The `test_share` option of a reader."""
-    return setting(
-        0.25, "The share of each class held out for testing, if the data has no split.", ge=0, lt=1
-    )
+    return setting(0.25, "The share of each class held out for testing, if the data has no split.", ge=0, lt=1)
 
 
 def hold_out(share: float, notes: list[str], *groups: np.ndarray | None) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.listings import only_file
-from hero_flwr.datasets.names import naturally, numbered
+from hero_flwr.datasets.names import naturally, numbered, plain, trimmed
 from hero_flwr.datasets.splits import SPLIT_WORDS, hold_out, moments, named_split, train_first
 from hero_flwr.datasets.table_features import Features, missing_markers, read_features
 from hero_flwr.datasets.table_options import TableOptions
@@ -23,16 +23,13 @@ def read(source: Source) -> Dataset:
     options: TableOptions = source.options
     notes: list[str] = []
     sheet = read_sheet(only_file(source, _ENDINGS), options, notes)
-    roles = {
-        role: sheet.column(f"dataset.{role}", wanted) for role in _ROLES if (wanted := getattr(options, role))
-    }
+    roles = {role: sheet.column(f"dataset.{role}", wanted) for role in _ROLES if (wanted := getattr(options, role))}
     columns = _feature_columns(sheet, roles, options, notes)
     sheet = _with_roles(sheet, roles, options, notes)
     by_column = read_features(sheet, columns, options, notes)
     sheet, features = _with_values(sheet, by_column, options, notes)
     (y, class_names), (clients, client_names), (domains, domain_names) = (
-        numbered(_names(sheet, roles[role], options, notes)) if role in roles else (None, [])
-        for role in _ROLES[:3]
+        numbered(_names(sheet, roles[role], options, notes)) if role in roles else (None, []) for role in _ROLES[:3]
     )
     assert y is not None
     if len(class_names) > max(20, len(y) / 2):
@@ -40,6 +37,8 @@ def read(source: Source) -> Dataset:
             f"{sheet.path}, column {roles['label']}, has {len(class_names):,} different values in {len(y):,} "
             "rows, so they are not classes. Name another dataset.label, or group the values."
         )
+    if lone := [repr(class_names[label]) for label in np.flatnonzero(np.bincount(y) == 1)]:
+        notes.append(f"Classes with a single row, which may be typing errors: {listing(lone)}.")
     is_test = _given_split(sheet, roles.get("split_column"), notes)
     if is_test is None:
         is_test = hold_out(options.test_share, notes, y, clients, domains)
@@ -61,9 +60,7 @@ def read(source: Source) -> Dataset:
     )
 
 
-def _feature_columns(
-    sheet: Sheet, roles: dict[str, str], options: TableOptions, notes: list[str]
-) -> list[str]:
+def _feature_columns(sheet: Sheet, roles: dict[str, str], options: TableOptions, notes: list[str]) -> list[str]:
     """In the order of their names, so that sites agree whatever the order in their files."""
     if list(roles.values()).count(roles["label"]) > 1:
         raise InputError(f"Column {roles['label']} is dataset.label and has another role too. Keep one.")
@@ -75,9 +72,7 @@ def _feature_columns(
     else:
         names = sheet.columns.keys() - ignored - set(roles.values())
         if identifiers := naturally(name for name in names if name.rpartition("_")[2] == "id"):
-            notes.append(
-                f"Columns left out as identifiers: {listing(identifiers)}. dataset.features keeps them."
-            )
+            notes.append(f"Columns left out as identifiers: {listing(identifiers)}. dataset.features keeps them.")
         names -= set(identifiers)
     if not names:
         raise InputError(
@@ -91,7 +86,7 @@ def _with_roles(sheet: Sheet, roles: dict[str, str], options: TableOptions, note
     """The rows that have a label, and a client, a domain and a split where those are asked for."""
     for role, name in roles.items():
         markers = missing_markers(options) if role == "label" else {""}  # a site may well be called NA
-        gaps = np.array([cell.casefold() in markers for cell in sheet.columns[name]])
+        gaps = np.array([plain(cell) in markers for cell in sheet.columns[name]])
         if gaps.any() and options.missing != "drop":
             index = int(gaps.argmax())
             raise sheet.error(
@@ -115,9 +110,7 @@ def _with_values(
         return sheet, features
     if options.missing == "error":
         name, mask = next(iter(gaps.items()))
-        raise sheet.error(
-            name, int(mask.argmax()), "is missing. Fill it in, or set dataset.missing=mean or drop."
-        )
+        raise sheet.error(name, int(mask.argmax()), "is missing. Fill it in, or set dataset.missing=mean or drop.")
     if options.missing == "mean":
         counts = listing([f"{mask.sum():,} of {len(mask):,} in {name}" for name, mask in gaps.items()])
         notes.append(f"Missing values are filled with the training mean (dataset.missing): {counts}.")
@@ -129,14 +122,10 @@ def _with_values(
 
 def _without(sheet: Sheet, gaps: np.ndarray, columns: str, notes: list[str]) -> Sheet:
     if gaps.all():
-        raise InputError(
-            f"Every row of {sheet.path} lacks a value in {columns}. Fill them in, or use other columns."
-        )
+        raise InputError(f"Every row of {sheet.path} lacks a value in {columns}. Fill them in, or use other columns.")
     if not gaps.any():
         return sheet
-    notes.append(
-        f"Rows left out for a missing value in {columns}: {listing(np.array(sheet.rows)[gaps].tolist())}."
-    )
+    notes.append(f"Rows left out for a missing value in {columns}: {listing(np.array(sheet.rows)[gaps].tolist())}.")
     return sheet.only((~gaps).tolist())
 
 
@@ -147,17 +136,15 @@ def _filled(values: np.ndarray, train: int) -> np.ndarray:
 
 def _names(sheet: Sheet, name: str, options: TableOptions, notes: list[str]) -> list[str]:
     """The cells of a column of classes, clients or domains, with one spelling for each."""
-    cells = sheet.columns[name]
+    cells = list(map(trimmed, sheet.columns[name]))
     counts = Counter(cells)
     spelling = {cell: cell for cell in counts}
     whole = {cell: match[1] if (match := _WHOLE.fullmatch(cell)) else cell for cell in counts}
-    if all(cell.lstrip("-").isdecimal() for cell in whole.values()) and len(set(whole.values())) == len(
-        whole
-    ):
+    if all(cell.lstrip("-").isdecimal() for cell in whole.values()) and len(set(whole.values())) == len(whole):
         spelling = whole  # exports write 1 as 1.0
     alike = defaultdict(list)
     for cell, _ in counts.most_common() if options.similar_names != "keep" else ():
-        alike["".join(whole[cell].casefold().split()).rstrip(".")].append(cell)
+        alike[plain(whole[cell]).replace(" ", "")].append(cell)
     for usual, *others in alike.values():
         if others and options.similar_names == "error":
             raise sheet.error(

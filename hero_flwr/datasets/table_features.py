@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hero_flwr.datasets.names import naturally
+from hero_flwr.datasets.names import naturally, plain
 from hero_flwr.datasets.table_numbers import find_decimal, parse_number
 from hero_flwr.datasets.table_options import TableOptions
 from hero_flwr.datasets.table_sheet import Sheet
@@ -25,20 +25,12 @@ Features = dict[str, np.ndarray]
 
 def missing_markers(options: TableOptions) -> set[str]:
     """In lower case, with the empty cell among them."""
-    return {"", *map(_plain, _MARKERS if options.missing_markers is None else options.missing_markers)}
+    return {"", *map(plain, _MARKERS if options.missing_markers is None else options.missing_markers)}
 
 
-def _plain(cell: str) -> str:
-    return " ".join(cell.casefold().split())
-
-
-def read_features(
-    sheet: Sheet, names: Sequence[str], options: TableOptions, notes: list[str]
-) -> dict[str, Features]:
+def read_features(sheet: Sheet, names: Sequence[str], options: TableOptions, notes: list[str]) -> dict[str, Features]:
     """The features that each of the columns `names` becomes."""
-    declared = {
-        sheet.column("dataset.categories", name): values for name, values in options.categories.items()
-    }
+    declared = {sheet.column("dataset.categories", name): values for name, values in options.categories.items()}
     decimal, reason = (
         (options.decimal, "as dataset.decimal says")
         if options.decimal
@@ -55,9 +47,7 @@ def read_features(
     return found
 
 
-def _column(
-    sheet: Sheet, name: str, options: TableOptions, decimal: str, reason: str, notes: list[str]
-) -> Features:
+def _column(sheet: Sheet, name: str, options: TableOptions, decimal: str, reason: str, notes: list[str]) -> Features:
     cells, markers = sheet.columns[name], missing_markers(options)
     gaps = markers | set(_NUMBER_MARKERS if options.missing_markers is None else ())
     codes = {parse_number(marker, "point") for marker in markers} - {None}
@@ -68,18 +58,18 @@ def _column(
             raise sheet.error(name, cells.index(cell), "is too large. Correct it, or scale the column down.")
         if number is not None:
             values[cell] = np.nan if number in codes else number
-        elif _plain(cell) in gaps:
+        elif plain(cell) in gaps:
             values[cell] = np.nan
         else:
             words.append(cell)
     numbers = {value for value in values.values() if value == value}
-    if all(_plain(word) in _TRUTH for word in words) and (not words or numbers <= {0, 1}):
-        values |= {word: _TRUTH[_plain(word)] for word in words}
+    if all(plain(word) in _TRUTH for word in words) and (not words or numbers <= {0, 1}):
+        values |= {word: _TRUTH[plain(word)] for word in words}
         return {name: np.array([values[cell] for cell in cells], np.float32)}
-    odd = words if numbers else [word for word in words if _QUANTITY.match(_plain(word))]
+    odd = words if numbers else [word for word in words if _QUANTITY.match(plain(word))]
     if odd:
         raise _not_a_number(sheet, name, odd[0], decimal, reason)
-    categories = naturally({_plain(cell) for cell in set(cells)} - markers)
+    categories = naturally({plain(cell) for cell in set(cells)} - markers)
     if len(categories) > min(MAX_CATEGORIES, max(5, len(cells) // 2)):
         raise sheet.error(
             name,
@@ -113,16 +103,17 @@ def _not_a_number(sheet: Sheet, name: str, cell: str, decimal: str, reason: str)
 
 
 def _indicators(sheet: Sheet, name: str, categories: Sequence[str], markers: set[str]) -> Features:
-    known = {category: number for number, category in enumerate(naturally(map(_plain, categories)))}
-    ids = np.empty(len(sheet.rows), np.int64)
-    for index, cell in enumerate(map(_plain, sheet.columns[name])):
-        if cell not in known and cell not in markers:
+    known = {category: number for number, category in enumerate(naturally(map(plain, categories)))}
+    cells, id_of = sheet.columns[name], {}
+    for cell in dict.fromkeys(cells):
+        if plain(cell) not in known and plain(cell) not in markers:
             raise sheet.error(
                 name,
-                index,
+                cells.index(cell),
                 f"is not in dataset.categories.{name} ({listing(list(known))}). Add or correct it.",
             )
-        ids[index] = known.get(cell, -1)
+        id_of[cell] = known.get(plain(cell), -1)
+    ids = np.array([id_of[cell] for cell in cells])
     return {
         f"{name}={category}": np.where(ids < 0, np.nan, ids == number).astype(np.float32)
         for category, number in known.items()

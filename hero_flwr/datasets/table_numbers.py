@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from hero_flwr.datasets.table_sheet import Sheet
 
@@ -20,9 +20,7 @@ _FORMS = {
 def parse_number(cell: str, decimal: str) -> float | None:
     """The value of `1,234.5`, `1 234.5` or `1.2e3` under the decimal mark `point`; None if it has none."""
     if not cell.isascii():
-        cell = "".join(
-            c if unicodedata.category(c) == "No" else unicodedata.normalize("NFKC", c) for c in cell
-        )
+        cell = "".join(c if unicodedata.category(c) == "No" else unicodedata.normalize("NFKC", c) for c in cell)
         cell = cell.replace("−", "-").replace("–", "-")
     match = _FORMS[decimal].fullmatch(cell)
     if not match:
@@ -30,7 +28,7 @@ def parse_number(cell: str, decimal: str) -> float | None:
     return float((cell.replace(match[1], "") if match[1] else cell).replace(",", "."))
 
 
-def find_decimal(sheet: Sheet, names: Iterable[str], notes: list[str]) -> tuple[str, str]:
+def find_decimal(sheet: Sheet, names: Sequence[str], notes: list[str]) -> tuple[str, str]:
     """The file's decimal mark, and a phrase that says what settled it.
 
     `0,5` or `1,234.5` settles it. `1,234` does not: it may be a thousand and more, or little over one.
@@ -48,8 +46,7 @@ def find_decimal(sheet: Sheet, names: Iterable[str], notes: list[str]) -> tuple[
                     doubts.setdefault("comma" if "," in cell else "point", (name, index))
     decimal = max(proofs, key=lambda decimal: len(proofs[decimal]))
     if proofs[decimal]:
-        for mark in doubts.keys() - {decimal}:
-            notes.append(f"In {sheet.place(*doubts[mark])} is read with the {mark} as a thousands separator.")
+        _note_grouping(sheet, names, decimal, notes)
         return decimal, f"as in {proofs[decimal][0]}"
     if "comma" in doubts or (doubts and sheet.delimiter != ","):
         raise sheet.error(
@@ -60,3 +57,13 @@ def find_decimal(sheet: Sheet, names: Iterable[str], notes: list[str]) -> tuple[
     if doubts:
         notes.append(f"In {sheet.place(*doubts['point'])} is read with a decimal point (dataset.decimal).")
     return "point", "by default"
+
+
+def _note_grouping(sheet: Sheet, names: Sequence[str], decimal: str, notes: list[str]) -> None:
+    """Point out the first cell that is a thousand times larger than the other decimal mark would make it."""
+    group = _MARKS[decimal][1]
+    for name in names:
+        for index, cell in enumerate(sheet.columns[name]):
+            if group in cell and all(parse_number(cell, mark) is not None for mark in _MARKS):
+                notes.append(f"In {sheet.place(name, index)} is read with a thousands separator.")
+                return

@@ -33,9 +33,7 @@ class TableOptions(Settings):
         "What to do with classes, clients or domains that differ only in case, spaces or a full stop.",
     )
     skip_rows: list[int] = setting([], "Rows to leave out, by their number in the file.")
-    delimiter: str | None = setting(
-        None, f"One of {', '.join(DELIMITERS)}, or any one character. Default: detected."
-    )
+    delimiter: str | None = setting(None, f"One of {', '.join(DELIMITERS)}, or any one character. Default: detected.")
     decimal: Literal["point", "comma"] | None = setting(None, "The decimal mark. Default: detected.")
     encoding: str | None = setting(None, "The text encoding, such as cp1251 or shift_jis. Default: detected.")
 

@@ -21,7 +21,7 @@ HEADER_ROWS = 100
 Row = tuple[int, list[str]]
 
 _SEP_LINE = re.compile(r'\A"?sep=(.)"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
-_RULE = re.compile(r"[-=_*+: ]{3,}")
+_RULE = re.compile(r"[-=_*+:` ]{3,}")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)")  # but not #N/A or #DIV/0!
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|(sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 _UNNAMED = re.compile(r"|unnamed:_\d+(_\d+)?")
@@ -44,9 +44,7 @@ class Sheet:
     def column(self, key: str, wanted: str) -> str:
         """The name of the column that the setting `key` asks for."""
         if (name := column_name(wanted)) not in self.columns:
-            raise InputError(
-                f"{key} names {wanted}, but {self.path} has no such column. {suggest(name, self.columns)}"
-            )
+            raise InputError(f"{key} names {wanted}, but {self.path} has no such column. {suggest(name, self.columns)}")
         return name
 
     def place(self, name: str, index: int) -> str:
@@ -109,9 +107,7 @@ def _find_header(path: Path, text: str, delimiters: Sequence[str], options: Tabl
             found.append(((len(header) > 1, agreeing), delimiter, number))
     found.sort(reverse=True)
     if len(found) > 1 and found[0][0] == found[1][0] and found[0][0][0]:
-        raise InputError(
-            f"{path} can be split at {found[0][1]!r} or at {found[1][1]!r}. Set dataset.delimiter."
-        )
+        raise InputError(f"{path} can be split at {found[0][1]!r} or at {found[1][1]!r}. Set dataset.delimiter.")
     if found:
         return found[0][1], found[0][2]
     number, cells = max(itertools.chain(*heads.values()), key=lambda row: len(row[1]), default=(1, []))
