@@ -112,6 +112,9 @@ def _with_values(
         name, mask = next(iter(gaps.items()))
         raise sheet.error(name, int(mask.argmax()), "is missing. Fill it in, or set dataset.missing=mean or drop.")
     if options.missing == "mean":
+        if len(gaps) == len(by_column) > 1 and (blank := np.logical_and.reduce(list(gaps.values()))).any():
+            kept = {name: {key: values[~blank] for key, values in group.items()} for name, group in by_column.items()}
+            return _with_values(_without(sheet, blank, "every feature", notes), kept, options, notes)
         counts = listing([f"{mask.sum():,} of {len(mask):,} in {name}" for name, mask in gaps.items()])
         notes.append(f"Missing values are filled with the training mean (dataset.missing): {counts}.")
         return sheet, features

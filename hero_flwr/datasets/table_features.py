@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hero_flwr.datasets.names import naturally, plain
-from hero_flwr.datasets.table_numbers import find_decimal, parse_number
+from hero_flwr.datasets.table_numbers import find_decimal, parse_number, parse_plain_column
 from hero_flwr.datasets.table_options import TableOptions
 from hero_flwr.datasets.table_sheet import Sheet
 from hero_flwr.errors import InputError, listing
@@ -51,6 +51,9 @@ def _column(sheet: Sheet, name: str, options: TableOptions, decimal: str, reason
     cells, markers = sheet.columns[name], missing_markers(options)
     gaps = markers | set(_NUMBER_MARKERS if options.missing_markers is None else ())
     codes = {parse_number(marker, "point") for marker in markers} - {None}
+    quick = parse_plain_column(cells, decimal)
+    if quick is not None and np.abs(quick).max() <= _LARGEST and not codes:
+        return {name: quick.astype(np.float32)}
     values, words = {}, []
     for cell in dict.fromkeys(cells):
         number = parse_number(cell, decimal)

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
+
 from hero_flwr.datasets.table_sheet import Sheet
 
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
@@ -28,6 +30,17 @@ def parse_number(cell: str, decimal: str) -> float | None:
     return float((cell.replace(match[1], "") if match[1] else cell).replace(",", "."))
 
 
+def parse_plain_column(cells: Sequence[str], decimal: str) -> np.ndarray | None:
+    """What `parse_number` gives, much faster, if every cell is a number without separators; else None."""
+    joined = "|".join(cells)
+    if re.search(rf"[^-+0-9eE|{_MARKS[decimal][0]}]", joined) or joined.count("|") >= len(cells):
+        return None
+    try:
+        return np.array(joined.replace(",", ".").split("|"), np.float64)
+    except ValueError:
+        return None
+
+
 def find_decimal(sheet: Sheet, names: Sequence[str], notes: list[str]) -> tuple[str, str]:
     """The file's decimal mark, and a phrase that says what settled it.
 
@@ -36,6 +49,7 @@ def find_decimal(sheet: Sheet, names: Sequence[str], notes: list[str]) -> tuple[
     proofs: dict[str, list[str]] = {"point": [], "comma": []}
     doubts: dict[str, tuple[str, int]] = {}
     for name in names:
+        unsettled: dict[str, tuple[str, int]] = {}
         for index, cell in enumerate(sheet.columns[name]):
             if "," in cell or "." in cell:
                 fitting = [decimal for decimal in proofs if parse_number(cell, decimal) is not None]
@@ -43,10 +57,14 @@ def find_decimal(sheet: Sheet, names: Sequence[str], notes: list[str]) -> tuple[
                     proofs[fitting[0]].append(sheet.place(name, index))
                     break
                 if fitting:
-                    doubts.setdefault("comma" if "," in cell else "point", (name, index))
+                    unsettled.setdefault("comma" if "," in cell else "point", (name, index))
+        else:
+            doubts = unsettled | doubts
     decimal = max(proofs, key=lambda decimal: len(proofs[decimal]))
     if proofs[decimal]:
         _note_grouping(sheet, names, decimal, notes)
+        if decimal in doubts:
+            notes.append(f"In {sheet.place(*doubts[decimal])} is read with a decimal {decimal}, like other columns.")
         return decimal, f"as in {proofs[decimal][0]}"
     if "comma" in doubts or (doubts and sheet.delimiter != ","):
         raise sheet.error(

@@ -29,7 +29,7 @@ _UNNAMED = re.compile(r"|unnamed:_\d+(_\d+)?")
 
 def column_name(header: str) -> str:
     """`Heart Rate`, `heart-rate` and `HEART_RATE` are all `heart_rate`."""
-    return re.sub(r"[\s_.-]+", "_", unicodedata.normalize("NFKC", header).casefold()).strip("_")
+    return re.sub(r"[\s_.-]+", "_", unicodedata.normalize("NFKC", header).casefold()).lstrip("#").strip("_")
 
 
 @dataclass(frozen=True)
@@ -110,13 +110,19 @@ def _find_header(path: Path, text: str, delimiters: Sequence[str], options: Tabl
         raise InputError(f"{path} can be split at {found[0][1]!r} or at {found[1][1]!r}. Set dataset.delimiter.")
     if found:
         return found[0][1], found[0][2]
-    number, cells = max(itertools.chain(*heads.values()), key=lambda row: len(row[1]), default=(1, []))
+    number, cells = max(map(_likely_header, heads.values()), key=lambda row: (len(row[1]) > 1, -row[0]))
     raise InputError(
         f"dataset.label names {options.label}, but {path} has no such column; row {number} holds "
         f"{listing([cell[:40] for cell in cells], 30)}. Name one of its columns, "
         "add a header row if it has none, "
         "or set dataset.delimiter if the columns have run together."
     )
+
+
+def _likely_header(rows: list[Row]) -> Row:
+    """The first row of the most common width."""
+    widths = Counter(len(cells) for _, cells in rows if cells)
+    return max(rows, key=lambda row: widths[len(row[1])], default=(1, []))
 
 
 def _head(text: str, delimiter: str, skipped: Sequence[int]) -> list[Row]:

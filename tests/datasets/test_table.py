@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hero_flwr import datasets
 from hero_flwr.config import DatasetSettings
-from hero_flwr.datasets.table_numbers import parse_number
+from hero_flwr.datasets.table_numbers import parse_number, parse_plain_column
 from hero_flwr.errors import InputError
 
 
@@ -63,6 +63,7 @@ SAVED = {
     "titles": "Ward 3; export, May\nlabel,diagnosis\n\n" + text(),
     "header spelling": text([[" Age", "Heart Rate ", "SEX", "Diagnosis"], *ROWS]),
     "empty columns": text().replace("\n", ",,\n"),
+    "numpy's header": "# " + text(),
     "sep line": "sep=;\n" + text(delimiter=";"),
     "pandas index": text([["", *HEADER], *([str(n), *row] for n, row in enumerate(ROWS))]),
     "pandas index, saved twice": text([["Unnamed: 0", *HEADER], *([str(n), *r] for n, r in enumerate(ROWS))]),
@@ -102,6 +103,7 @@ def test_the_way_a_file_is_saved_changes_nothing(load, form):
         ("a,A,y\n1,2,x\n", {}, "2 columns named a"),
         ("a,,y\n1,2,x\n", {}, "row 2, column 2: '2' is in a column without a name"),
         ("a,y\n1,cat\n2,cat\n3,Cat\n", {}, "row 4, column y: 'Cat'.*'cat' in row 2.*similar_names"),
+        ("a;b\n1,5;2,5\n1,5;2,5\n", {}, "no such column; row 1 holds a, b"),
         ("1,2,x\n3,4,z\n", {}, "no such column; row 1 holds 1, 2, x"),
         ("age,y\n1,x\n", {"ignore": "agee"}, "dataset.ignore names agee.*Did you mean age"),
         ("a,y\n1,x\n", {"features": "a,y"}, "lists the label"),
@@ -150,6 +152,17 @@ def test_gaps_are_filled_from_training_rows_and_reported(load):
     data = load("a,y,s\n2,x,train\n,x,train\n4,x,train\n99,x,test\nNA,x,test\n", label="y", split_column="s")
     assert data.x.ravel().tolist() == [2, 3, 4, 99, 3]
     assert "2 of 5 in a" in data.notes[0]
+
+
+def test_a_row_without_any_value_is_left_out(load):
+    data = load("a,b,y\n-,-,-\n1,,x\n3,4,x\n", label="y", test_share=0)
+    assert (data.x.tolist(), data.class_names) == ([[1, 4], [3, 4]], ["x"])
+    assert "every feature: 2" in data.notes[0]
+
+
+@pytest.mark.parametrize(("cell", "note"), [("2,943", "a decimal comma"), ("2.943", "a thousands separator")])
+def test_a_number_settled_by_another_column_is_pointed_out(load, cell, note):
+    assert f"column b: '{cell}' is read with {note}" in load(f"a;b;y\n0,5;{cell};x\n", label="y").notes[0]
 
 
 def test_sites_agree_on_features_through_categories(load):
@@ -202,6 +215,13 @@ def test_a_number_reads_the_same_in_each_notation(cents, group):
     written = f"{cents / 100:,.2f}".replace(",", group)
     assert parse_number(written, "point") == cents / 100
     assert parse_number(written.translate(str.maketrans(".,", ",.")), "comma") == cents / 100
+
+
+@settings(derandomize=True, database=None, max_examples=200, deadline=None)
+@given(st.lists(st.text("012.,-+e|", max_size=5), min_size=1, max_size=2), st.sampled_from(["point", "comma"]))
+def test_the_fast_path_agrees_with_the_slow_one(cells, decimal):
+    quick = parse_plain_column(cells, decimal)
+    assert quick is None or quick.tolist() == [parse_number(cell, decimal) for cell in cells]
 
 
 def test_any_text_gives_finite_data_or_an_explanation(load):
