@@ -1,0 +1,44 @@
+import os
+from pathlib import Path
+
+import pytest
+from support import QUICK
+
+import hero_flwr  # turns telemetry off before any test imports Flower
+
+SAMPLES = Path(os.environ.get("HERO_SAMPLES", Path(__file__).parents[2] / "shared" / "data"))
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """No test downloads anything or writes to the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HERO_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("HERO_OFFLINE", "1")
+        yield
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of real data samples, which is not part of the repository."""
+    if not SAMPLES.is_dir():
+        pytest.skip("set HERO_SAMPLES to a folder of real data samples")
+    return SAMPLES
+
+
+@pytest.fixture(scope="session")
+def fashion():
+    if not FASHION.is_dir():
+        pytest.skip("install Debian's dataset-fashion-mnist")
+    return FASHION
+
+
+@pytest.fixture
+def run(tmp_path):
+    """`run("name", method__name="fd")`: a small in-process run on digits, in a folder of that name."""
+
+    def small_run(name="run", **overrides):
+        return hero_flwr.run(QUICK, out=tmp_path / name, **overrides)
+
+    return small_run
