@@ -1,0 +1,13 @@
+from hero_flwr.methods.base import Assumptions, Method
+
+METHOD = Method(
+    name="lg_fedavg",
+    description="LG-FedAvg: private extractors under one averaged head",
+    paper="Liang et al., 2020",
+    strategy="hero_flwr.strategies.lg_fedavg:LGFedAvg",
+    client="hero_flwr.clients.lg_fedavg:LGFedAvgClient",
+    needs=["same_features", "same_head"],
+    assumptions=Assumptions(personalization=True),
+    differences="As in HtFLlib, only the head is shared and there is no FedAvg warm-up, "
+    "which mixed architectures rule out.",
+)
