@@ -1,0 +1,79 @@
+"""Every preset is a valid experiment, and HtFLlib's follow its protocol."""
+
+import shutil
+
+import pytest
+import yaml
+from support import ROOT
+
+import hero_flwr
+from hero_flwr import datasets
+from hero_flwr.config.presets import presets
+from hero_flwr.config.reading import read
+from hero_flwr.engine.experiment import resolve_method
+from hero_flwr.models import architectures, assign
+
+FILES = sorted((ROOT / "configs").rglob("*.yaml"))
+HTFL = [file for file in FILES if file.parent.name == "htfl"]
+SMALL = {"engine.name": "inprocess", "method.name": "fd", "stream.rounds": 1}
+
+
+def test_names_are_unique():
+    assert sorted(presets()) == sorted(file.stem for file in FILES)
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
+def test_it_is_described_and_names_a_known_dataset_and_model(file):
+    assert yaml.safe_load(file.read_bytes())["description"].strip()
+    config = resolve_method(read(file.stem))
+    assert datasets.resolve(config.dataset).name in datasets.readers()
+    assert set(assign(config.model, config.stream.clients or 1).members) <= architectures().keys()
+
+
+@pytest.mark.parametrize("file", HTFL, ids=lambda file: file.stem)
+def test_htfl_presets_give_sources_and_leave_the_method_and_the_path_open(file):
+    keys = read(file)
+    assert not [key for key in keys if key.startswith("method.") or key == "dataset.path"]
+    text = file.read_text(encoding="utf-8")
+    assert sum(line.startswith("  ") and " # " in line for line in text.splitlines()) == len(keys)
+    assert ("PFLlib's generator" in yaml.safe_load(text)["description"]) == (keys["dataset.name"] == "pfllib")
+
+
+def test_har_is_the_papers_protocol():
+    assert read("htfl-har") == {
+        "dataset.name": "pfllib",
+        "model.name": "HtFE-sen-8",
+        "stream.scenario": "static",
+        "stream.partition": "natural",
+        "stream.rounds": 500,
+        "train.epochs": 1,
+        "train.batch_size": 10,
+        "train.lr": 0.01,
+        "train.shuffle": False,
+        "train.drop_last": True,
+        "eval.every": 1,
+    }
+
+
+@pytest.mark.slow
+def test_the_black_box_setting_scores_globally_before_and_after_federation(samples, tmp_path):
+    """Three of HAR's subjects stand in for the hospitals."""
+    for split in ("train", "test"):
+        (tmp_path / "data" / split).mkdir(parents=True)
+        for client in range(3):
+            shutil.copy(samples / "pfllib" / "HAR" / split / f"{client}.npz", tmp_path / "data" / split)
+    keys = {"dataset.path": tmp_path / "data", "model.name": "HtFE-sen-2", "train.pretrain_epochs": 3}
+    scores = hero_flwr.run("htfl-black-box-camelyon17", out=tmp_path / "run", **SMALL | keys).scores
+    own, shared = scores.query("split == 'test'"), scores.query("split == 'global'")
+    assert sorted(shared["round"]) == [0, 0, 0, 1, 1, 1]
+    assert set(shared["samples"]) == {own.query("round == 1")["samples"].sum()}
+    assert shared.query("round == 0")["score"].mean() > 25
+
+
+@pytest.mark.slow
+def test_the_continual_preset_runs_mixed_models_with_replay(samples, tmp_path):
+    keys = {"dataset.path": samples / "cifar100", "model.name": ["cnn", "mlp"], "stream.train_per_class": 10}
+    result = hero_flwr.run("htfl-continual", out=tmp_path / "run", **SMALL | keys, stream__clients=4, stream__tasks=2)
+    assert (result.scenario, result.rho, result.missing_scores) == ("class-il", 0.5, 0)
+    assert len(result.scores) == 4 * (1 + 2)
+    assert yaml.safe_load((result.folder / "method.yaml").read_bytes())["assumptions"]["replay"]
