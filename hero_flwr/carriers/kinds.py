@@ -1,5 +1,6 @@
 """The kinds of carrier. Treat their arrays as read-only: one carrier may be on its way to many clients."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -111,6 +112,47 @@ class AuxiliaryModel(Weights):
 
 
 @storable
+class Factored(Carrier):
+    """Named tensors, each whole or as the factors U [m, r], s [r] and Vᵀ [r, n] of its form [m, the rest]."""
+
+    _FACTORS = (":u", ":s", ":v")
+
+    @classmethod
+    def of(cls, tensors: Mapping[str, Sequence[np.ndarray]]) -> Self:
+        """Each tensor is given as `(whole,)` or as `(u, s, v)`."""
+        arrays = {}
+        for name, parts in tensors.items():
+            arrays |= dict(zip(cls._keys(name, whole=len(parts) == 1), parts, strict=True))
+        return cls(arrays)
+
+    @classmethod
+    def _keys(cls, name: str, whole: bool) -> list[str]:
+        return [name] if whole else [name + factor for factor in cls._FACTORS]
+
+    def parts(self, name: str) -> tuple[np.ndarray, ...]:
+        return tuple(self[key] for key in self._keys(name, whole=name in self.arrays))
+
+    def check_like(self, other: Carrier) -> None:
+        """Require the tensors that `other` holds whole. A rank is free, as long as it saves bytes."""
+        forms = {}
+        for name, whole in other.arrays.items():
+            values = self.arrays.get(name + ":s")
+            if values is None or whole.ndim < 2:
+                forms[name] = whole
+                continue
+            rows, rank, columns = len(whole), values.size, math.prod(whole.shape[1:])
+            if rank * (rows + columns + 1) >= whole.size:
+                raise CarrierError(f"{name} has factors of rank {rank}, which are no smaller than the tensor")
+            for key, shape in zip(self._keys(name, False), [(rows, rank), (rank,), (rank, columns)], strict=True):
+                forms[key] = np.empty(shape, whole.dtype)
+        super().check_like(type(other)(forms))
+        for name in other.arrays.keys() - self.arrays.keys():
+            u, s, v = (np.abs(part) for part in self.parts(name))  # these bounds keep the product finite
+            if (u > 1).any() or (v > 1).any() or s.sum(dtype=np.float64) > np.finfo(s.dtype).max / 2:
+                raise CarrierError(f"{name} has factors that are too large to be a singular value decomposition")
+
+
+@storable
 class ClassRows(Carrier):
     """One vector for each of some classes. A class that is absent has no row, never a zero one."""
 
@@ -195,5 +237,5 @@ class Logits(ClassRows):
 
 
 KINDS: Mapping[str, type[Carrier]] = {
-    kind.__name__: kind for kind in (Arrays, Weights, AuxiliaryModel, ClassRows, Prototypes, Logits)
+    kind.__name__: kind for kind in (Arrays, Weights, AuxiliaryModel, Factored, ClassRows, Prototypes, Logits)
 }

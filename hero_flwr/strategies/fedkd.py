@@ -1,0 +1,54 @@
+from collections.abc import Sequence
+
+from hero_flwr.carriers import Arrays, AuxiliaryModel, CarrierError, Carriers, Factored, Reply
+from hero_flwr.methods.fedkd import FedKDSettings
+from hero_flwr.strategies.base import Strategy
+from hero_flwr.training.compression import compress, restore
+
+
+class FedKD(Strategy[FedKDSettings]):
+    """The plain mean of the uploads, compressed again.
+
+    The server applies the compressed mean to its own model too, so every version is the same on both sides.
+    """
+
+    def setup(self) -> None:
+        self.auxiliary = Factored(dict(self.new_auxiliary_model().named_parameters()))  # every tensor whole
+        self.latest = self.auxiliary  # the compressed mean that made this version
+        self.version = 0
+        self.holders: list[int] = []  # the clients that are known to hold the version before this one
+
+    @property
+    def energy(self) -> float:
+        """T = T_start + (T_end − T_start)·t/R in round t = 0, 1, … of the run's R."""
+        progress = min(1, (self.round_number - 1) / (self.plan.stages * self.plan.rounds))
+        return self.settings.energy_start + (self.settings.energy_end - self.settings.energy_start) * progress
+
+    def configure(self, client: int) -> Carriers:
+        status = Arrays.of(energy=self.energy, version=self.version)
+        if self.settings.compress == "weights":
+            return {"auxiliary": self.latest, "status": status}
+        if client in self.holders:
+            return {"update": self.latest, "status": status}
+        return {"auxiliary": self.auxiliary, "status": status}
+
+    def expected(self, exchange: str) -> Carriers:
+        return {self.settings.upload: self.auxiliary}
+
+    def aggregate(self, replies: Sequence[Reply]) -> None:
+        for reply in replies:
+            upload = reply[self.settings.upload]
+            try:
+                upload.check_like(self.auxiliary)
+            except CarrierError as error:
+                raise CarrierError(f"in the upload of client {reply.client}, {error}") from None
+        compressed, weights = {}, {}
+        for name, old in self.auxiliary.arrays.items():  # a tensor at a time, since whole uploads can be large
+            uploads = [restore(reply[self.settings.upload].parts(name), old.shape) for reply in replies]
+            mean = AuxiliaryModel.mean([AuxiliaryModel({name: upload}) for upload in uploads])[name]
+            compressed[name] = compress(mean, self.energy)
+            kept = restore(compressed[name], old.shape)
+            weights[name] = old + kept if self.settings.compress == "update" else kept
+        self.auxiliary, self.latest = Factored(weights), Factored.of(compressed)
+        self.version += 1
+        self.holders = [reply.client for reply in replies]
