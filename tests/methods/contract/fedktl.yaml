@@ -1,0 +1,2 @@
+method.generator: fedktl_generator.py:PrincipalDigits
+method.server_epochs: 5
