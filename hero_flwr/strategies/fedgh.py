@@ -1,0 +1,26 @@
+from collections.abc import Sequence
+
+from hero_flwr.carriers import CarrierError, Carriers, Reply, Weights
+from hero_flwr.methods.fedgh import PrototypeFittingSettings
+from hero_flwr.strategies.fitting import PrototypeFitting
+
+
+class FedGH(PrototypeFitting[PrototypeFittingSettings]):
+    """Trains the head, from round to round, on CE(h(p), c) over the uploaded pairs (p, c)."""
+
+    def setup(self) -> None:
+        super().setup()
+        self.head = self.new_model().head.to(self.device)
+
+    def configure(self, client: int) -> Carriers:
+        return {"head": Weights.of(self.head)}
+
+    def aggregate(self, replies: Sequence[Reply]) -> None:
+        columns = self.seen_columns()
+        for reply in replies:
+            if not set(reply["prototypes"].classes.tolist()) <= set(columns.index.tolist()):
+                raise CarrierError(f"client {reply.client} sent a prototype of a class that no client has seen")
+        self.fit(self.head, self.collect(replies), lambda batch: columns.cross_entropy(self.head(batch.x), batch.y))
+
+    def evaluation_carriers(self, client: int) -> Carriers:
+        return self.configure(client)

@@ -1,0 +1,57 @@
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hero_flwr.carriers import Carriers, Prototypes, Reply
+from hero_flwr.methods.fedtgp import FedTGPSettings
+from hero_flwr.strategies.fitting import PrototypeFitting
+from hero_flwr.training.data import Batch
+from hero_flwr.training.losses import Columns
+
+
+def widest_gap(means: Tensor) -> float:
+    """max_c min_{c'≠c} ‖q_c − q_c'‖, for two or more rows."""
+    distances = torch.cdist(means.double(), means.double())
+    return float(distances.fill_diagonal_(torch.inf).amin(1).max())
+
+
+def margin_loss(points: Tensor, prototypes: Tensor, positions: Tensor, margin: float) -> Tensor:
+    """CE(−a, y) with a_c = ‖p − P_c‖ + δ·[c = y]."""
+    squares = points.square().sum(1, keepdim=True) - 2 * points @ prototypes.T + prototypes.square().sum(1)
+    distances = squares.clamp(min=1e-12).sqrt()
+    return functional.cross_entropy(-distances - margin * functional.one_hot(positions, len(prototypes)), positions)
+
+
+class FedTGP(PrototypeFitting[FedTGPSettings]):
+    """P_c = φ(e_c), with an embedding e and a two-layer φ that only the server holds."""
+
+    def setup(self) -> None:
+        super().setup()
+        width = self.width
+        layers = [nn.Embedding(self.inputs.classes, width), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width)]
+        self.network = nn.Sequential(*layers).to(self.device)
+        self.table = Prototypes.empty(width)
+        self.margin = 0.0
+
+    def configure(self, client: int) -> Carriers:
+        return {"prototypes": self.table}
+
+    def aggregate(self, replies: Sequence[Reply]) -> None:
+        uploads = self.collect(replies)
+        means = Prototypes.mean(uploads)
+        if len(means.classes) > 1:
+            self.margin = min(widest_gap(torch.tensor(means.rows)), self.settings.margin_cap)
+        self.record("margin", self.margin)
+        held = sorted({*self.table.classes.tolist(), *means.classes.tolist()})
+        columns = Columns(held, self.inputs.classes, self.device)
+
+        def loss(batch: Batch) -> Tensor:
+            return margin_loss(batch.x, self.network(columns.index), columns.positions(batch.y), self.margin)
+
+        self.fit(self.network, uploads, loss)
+        self.table = Prototypes.of(held, self.network(columns.index))
+
+    def evaluation_carriers(self, client: int) -> Carriers:
+        return self.configure(client)

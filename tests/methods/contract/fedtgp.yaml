@@ -1,0 +1,2 @@
+method:
+  server_epochs: 10
