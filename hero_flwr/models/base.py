@@ -63,6 +63,7 @@ class Model(nn.Module):
         self.extractor = extractor
         self.pool = nn.Identity() if native == width else FeaturePool(native, width)
         self.head = head
+        self.native = native
         self.width = width
 
     def features(self, x: Tensor) -> Tensor:

@@ -1,0 +1,59 @@
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hero_flwr.carriers import Arrays, CarrierError, Carriers, Reply, Weights
+from hero_flwr.methods.fedgen import FedGenSettings
+from hero_flwr.strategies.fitting import Fitting
+from hero_flwr.strategies.lg_fedavg import LGFedAvg
+from hero_flwr.training.data import Batch
+from hero_flwr.training.layers import FeatureGenerator
+
+
+class FedGen(LGFedAvg[FedGenSettings], Fitting[FedGenSettings]):
+    """Averages the heads, then trains G on CE(h(G(ỹ, ε)), ỹ) under the averaged head."""
+
+    def setup(self) -> None:
+        super().setup()
+        sizes = (self.inputs.classes, self.settings.noise_dim, self.settings.hidden_dim, self.width)
+        self._generator = FeatureGenerator(*sizes).to(self.device)
+        self.generator = Weights.of(self._generator)
+        self.counts = np.zeros(self.inputs.classes, np.int64)
+        self.counted: dict[int, int] = {}  # the last stage whose shard each client has added to the counts
+        self._judge = self.new_model().head.to(self.device).eval().requires_grad_(False)
+
+    @property
+    def prior(self) -> np.ndarray:
+        """π, over every shard reported so far. It is all zeros before the first."""
+        return (self.counts / max(1, self.counts.sum())).astype(np.float32)
+
+    def configure(self, client: int) -> Carriers:
+        return {"head": self.head, "generator": self.generator, "prior": Arrays.of(prior=self.prior)}
+
+    def expected(self, exchange: str) -> Carriers:
+        return {"head": self.head, "counts": Arrays.of(counts=np.zeros(self.inputs.classes, np.int32))}
+
+    def aggregate(self, replies: Sequence[Reply]) -> None:
+        columns = self.seen_columns()
+        unseen = ~columns.mask.cpu().numpy()
+        for reply in replies:
+            counts = reply["counts"]["counts"]
+            if (counts < 0).any() or counts[unseen].any():
+                raise CarrierError(f"client {reply.client} sent a count that is negative or of an unseen class")
+            if self.counted.get(reply.client) != self.stage:
+                self.counts, self.counted[reply.client] = self.counts + counts, self.stage
+        super().aggregate(replies)
+        if not self.counts.any():
+            return
+        self.head.load_into(self._judge)
+        self.generator.load_into(self._generator)
+
+        def loss(batch: Batch) -> Tensor:
+            return columns.cross_entropy(self._judge(self._generator(batch.x, batch.y)), batch.y)
+
+        settings, prior, rng = self.settings, self.prior, self.rng("generator")
+        batches = (self._generator.draw(prior, settings.server_batch_size, rng) for _ in range(settings.server_steps))
+        self.descend(self._generator, batches, loss, torch.optim.Adam(self._generator.parameters(), settings.server_lr))
+        self.generator = Weights.of(self._generator)

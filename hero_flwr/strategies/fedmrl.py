@@ -1,0 +1,32 @@
+from collections.abc import Sequence
+
+from hero_flwr.carriers import AuxiliaryModel, Carriers, Reply
+from hero_flwr.errors import InputError
+from hero_flwr.methods.fedmrl import FedMRLSettings
+from hero_flwr.models import Model
+from hero_flwr.strategies.fml import FML
+from hero_flwr.training.layers import narrowed
+
+
+class FedMRL(FML[FedMRLSettings]):
+    """The mean of the auxiliary models, which clients also need in order to predict."""
+
+    def setup(self) -> None:
+        narrowest = min(self._context.widths)
+        if self.settings.auxiliary_dim > narrowest:
+            raise InputError(
+                f"method.auxiliary_dim={self.settings.auxiliary_dim} exceeds the {narrowest} features of a client's "
+                "model. Lower it, or raise model.feature_dim."
+            )
+        super().setup()
+
+    def new_auxiliary_model(self) -> Model:
+        model = super().new_auxiliary_model()
+        return narrowed(model, self.settings.auxiliary_dim, self.inputs.classes, self.config.seed)
+
+    def aggregate(self, replies: Sequence[Reply]) -> None:
+        counts = [reply.examples for reply in replies] if self.settings.weighting == "counts" else None
+        self.auxiliary = AuxiliaryModel.mean([reply["auxiliary"] for reply in replies], counts)
+
+    def evaluation_carriers(self, client: int) -> Carriers:
+        return self.configure(client)

@@ -1,0 +1,3 @@
+method:
+  hidden_dim: 32
+  server_steps: 10

@@ -1,0 +1,2 @@
+method:
+  auxiliary_dim: 16
