@@ -1,0 +1,4 @@
+method:
+  warmup_rounds: 1
+train:
+  batch_size: 8
