@@ -17,6 +17,7 @@ _PUBLIC = {
     "stream": "api:stream",
     "report": "api:report",
     "demo": "api:demo",
+    "deploy": "api:deploy",
     "export": "api:export",
     "data": "api:data",
     "list": "api:catalogue",

@@ -1,14 +1,17 @@
 """Files that are whole or absent, and stamped with the version of their format."""
 
 import csv
+import fcntl
 import hashlib
 import io
 import json
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import yaml
 
@@ -95,3 +98,36 @@ def visible_entries(folder: Path) -> list[Path]:
 def require_empty(folder: Path, what: str) -> None:
     if folder.exists() and (not folder.is_dir() or visible_entries(folder)):
         raise InputError(f"{folder} already holds other files. Give --out a new folder for the {what}.")
+
+
+@contextmanager
+def lock(path: Path, busy: str, patience: float = 0.2) -> Iterator[None]:
+    """Hold `path`, or raise `busy`. The system frees a lock when its process ends, however it ends."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = path.open("a")
+    except OSError as error:
+        raise InputError(f"Cannot write in {path.parent}: {error.strerror}. Use another folder.") from None
+    deadline = time.monotonic() + patience
+    with file:
+        while not _try_lock(file):
+            if time.monotonic() > deadline:
+                raise InputError(busy)
+            time.sleep(0.05)
+        yield
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open() as file:
+            return not _try_lock(file, fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+
+
+def _try_lock(file: IO[str], kind: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

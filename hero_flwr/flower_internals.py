@@ -1,11 +1,15 @@
 """The only module that uses names which Flower has deprecated or keeps internal."""
 
+import hashlib
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import ssl
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NoReturn
 
+import httpx
 from flwr.app import Array, ArrayRecord, Message, Metadata, RecordDict
 from flwr.app.message.message import make_message
 from flwr.clientapp import ClientApp
@@ -89,6 +93,50 @@ def simulate(server: ServerApp, client: ClientApp, clients: int, cpus: float, gp
         run_simulation(
             server, client, clients, backend_config={"client_resources": {"num_cpus": cpus, "num_gpus": gpus}}
         )
+
+
+def build_fab(contents: Mapping[str, bytes]) -> bytes:
+    from flwr.cli.build import build_fab_from_files
+
+    return build_fab_from_files(contents)[0]
+
+
+class Control:
+    """A SuperLink's Control API on loopback. Unlike the `flwr` command, it needs no files in the user's home."""
+
+    def __init__(self, port: int, authority: Path) -> None:
+        from flwr.proto import control_pb2
+        from flwr.supercore.control import ControlHttpClient
+
+        self._requests = control_pb2
+        trust = ssl.create_default_context(cafile=authority)
+        self._client = ControlHttpClient(f"https://127.0.0.1:{port}", verify=trust)
+        self._client._client.close()  # it would send even loopback requests through an https_proxy
+        self._client._client = httpx.Client(verify=trust, timeout=30, trust_env=False)
+
+    def __enter__(self) -> "Control":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def register(self, public_key: bytes) -> None:
+        self._client.RegisterNode(self._requests.RegisterNodeRequest(public_key=public_key))
+
+    def start(self, fab: bytes, run_config: dict[str, Any]) -> int:
+        from flwr.common.serde import user_config_to_proto
+        from flwr.proto.fab_pb2 import Fab
+
+        app = Fab(hash_str=hashlib.sha256(fab).hexdigest(), content=fab)
+        request = self._requests.StartRunRequest(fab=app, override_config=user_config_to_proto(run_config))
+        return self._client.StartRun(request).run_id
+
+    def is_active(self, run: int) -> bool:
+        runs = self._client.ListRuns(self._requests.ListRunsRequest()).run_dict
+        return run in runs and runs[run].status.status != "finished"
+
+    def stop(self, run: int) -> None:
+        self._client.StopRun(self._requests.StopRunRequest(run_id=run))
 
 
 def serialized_sizes(content: RecordDict, message_type: str) -> tuple[dict[str, int], int]:

@@ -1,7 +1,10 @@
 """The switches that keep Flower and Ray from contacting outside addresses."""
 
+import atexit
 import os
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 SWITCHES = {
@@ -19,6 +22,18 @@ def silence() -> None:
     for name, module in list(sys.modules.items()):
         if name.startswith("flwr.") and name.endswith(".telemetry"):
             vars(module)["FLWR_TELEMETRY_ENABLED"] = "0"
+
+
+def confine_flower_simulation() -> None:
+    """Under `flwr run` it is Flower that starts Ray, in a process of its own, just after importing the apps."""
+    if Path(sys.argv[0]).name != "flwr-simulation" or "RAY_ADDRESS" in os.environ:
+        return
+    scratch = Path(tempfile.mkdtemp(prefix="hero"))
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    cache = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
+    os.environ.update(local_ray_environment(scratch), XDG_CACHE_HOME=cache)
+    if constants := sys.modules.get("ray._private.ray_constants"):
+        vars(constants)["ENABLE_RAY_CLUSTER"] = False
 
 
 def local_ray_environment(scratch: Path) -> dict[str, str]:

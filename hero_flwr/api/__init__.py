@@ -1,7 +1,8 @@
 """The Python API. Each command of `hero` is one of these functions."""
 
+from hero_flwr.api import deploy
 from hero_flwr.api.inventory import catalogue, data
 from hero_flwr.api.result import Result
 from hero_flwr.api.runs import demo, export, report, run, stream
 
-__all__ = ["Result", "catalogue", "data", "demo", "export", "report", "run", "stream"]
+__all__ = ["Result", "catalogue", "data", "demo", "deploy", "export", "report", "run", "stream"]

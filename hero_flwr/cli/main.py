@@ -9,11 +9,13 @@ import typer
 
 import hero_flwr
 from hero_flwr import api
-from hero_flwr.cli.shared import Arguments, AsJson, SavedStream, print_results, print_table, split
+from hero_flwr.cli import deploy
+from hero_flwr.cli.shared import Arguments, AsJson, SavedStream, interrupted, print_results, print_table, split
 from hero_flwr.config.reading import parse_overrides
-from hero_flwr.errors import HeroError, RunError
+from hero_flwr.errors import HeroError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.add_typer(deploy.app, name="deploy")
 Pairs = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)]
 
 
@@ -40,10 +42,8 @@ def run(
 ) -> None:
     """Train and score one experiment. The same command again resumes it."""
     config, keys = split(arguments)
-    try:
+    with interrupted():
         result = api.run(config, out=out, progress=True, stream=stream, **keys)
-    except KeyboardInterrupt:
-        raise RunError("Interrupted. Finished rounds are saved, and the same command resumes.") from None
     print_results([result.summary], result.report)
 
 

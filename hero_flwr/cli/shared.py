@@ -1,6 +1,7 @@
 """The arguments and the output that commands have in common."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hero_flwr.config.reading import Keys, parse_overrides
-from hero_flwr.errors import InputError
+from hero_flwr.errors import InputError, RunError
 
 Arguments = Annotated[
     list[str] | None,
@@ -30,7 +31,7 @@ def split(arguments: Sequence[str] | None) -> tuple[str | None, Keys]:
     rest = list(arguments or ())
     config = rest.pop(0) if rest and ("=" not in rest[0] or Path(rest[0]).is_file()) else None
     keys = parse_overrides(rest)
-    for key in keys.keys() & {"out", "stream", "config", "progress"}:
+    for key in keys.keys() & {"out", "stream", "config", "progress", "kit", "detach"}:
         option = f" Use --{key}." if key in ("out", "stream") else ""
         raise InputError(f"{key} is not a setting.{option}")
     return config, keys
@@ -61,3 +62,13 @@ def print_results(rows: Iterable[Mapping[str, Any]], report: Path) -> None:
 
     print_table(["Method", "AFA", "AF", "B10", "Accuracy", "Up", "Down"], map(cells, rows), numbers_from=1)
     print(f"\nReport: {report.absolute()}")
+
+
+@contextmanager
+def interrupted(
+    message: str = "Interrupted. Finished rounds are saved, and the same command resumes.",
+) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise RunError(message) from None

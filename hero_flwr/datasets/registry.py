@@ -26,9 +26,7 @@ def reader_for(name: str) -> Reader:
         return lookup.find("dataset.name", name, readers())
     reader = lookup.load(name)
     if not isinstance(reader, Reader):
-        raise InputError(
-            f"dataset.name={name} is a {type(reader).__name__}. Name a hero_flwr.datasets.Reader."
-        )
+        raise InputError(f"dataset.name={name} is a {type(reader).__name__}. Name a hero_flwr.datasets.Reader.")
     return reader
 
 
@@ -52,7 +50,8 @@ def load(settings: DatasetSettings) -> Dataset:
     path = _locate(reader, settings)
     code = lookup.source_file(lookup.anchored(settings.name))
     key = [reader.version, options.model_dump(mode="json"), code.read_text() if code else None]
-    return store.cached(reader.name, path, key, lambda scratch: _read(reader, Source(path, options, scratch)))
+    with _explained(reader, path):
+        return store.cached(reader.name, path, key, lambda scratch: _read(reader, Source(path, options, scratch)))
 
 
 def _options(reader: Reader, settings: DatasetSettings) -> Settings:
@@ -64,16 +63,13 @@ def _locate(reader: Reader, settings: DatasetSettings) -> Path:
         return fetch(reader, store.cache_folder() / "downloads" / reader.name)
     path = Path(settings.path or "").expanduser()
     if settings.path is None or not path.exists():
-        problem = (
-            f"dataset.path={path} does not exist" if settings.path else f"{reader.name} needs dataset.path"
-        )
+        problem = f"dataset.path={path} does not exist" if settings.path else f"{reader.name} needs dataset.path"
         raise InputError(f"{problem}. Point it at {reader.layout or 'the data'}.")
     return path
 
 
 def _read(reader: Reader, source: Source) -> Dataset:
-    with _explained(reader, source.path):
-        dataset = reader.read(source)
+    dataset = reader.read(source)
     dataset.check(f"{reader.name} at {source.path}" if reader.needs_files else reader.name)
     return dataset
 
@@ -84,5 +80,7 @@ def _explained(reader: Reader, path: Path) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise InputError(f"{error}. For {reader.name}, point dataset.path at {reader.layout}.") from None
+    except PermissionError as error:
+        raise InputError(f"Access to {error.filename} is denied. Check its permissions.") from None
     except UNREADABLE as error:
         raise InputError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from None

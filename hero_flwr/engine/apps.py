@@ -9,6 +9,8 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
+from hero_flwr import offline
+
 
 def server_app(main: Callable[[Grid, Context], None]) -> ServerApp:
     app = ServerApp()
@@ -25,7 +27,7 @@ def client_app(folder: Path | None = None, environment: Mapping[str, str] | None
             logging.getLogger("flwr").setLevel(logging.ERROR)  # or each worker warns of its orderly end
         from hero_flwr.engine.node import reply_to
 
-        job = folder or Path(str(context.run_config["out"]))
+        job = folder or _run_folder(context)
         return Message(reply_to(message.content, job, context.node_config), reply_to=message)
 
     app = ClientApp()
@@ -34,11 +36,16 @@ def client_app(folder: Path | None = None, environment: Mapping[str, str] | None
     return app
 
 
+def _run_folder(context: Context) -> Path:
+    return Path(str(context.run_config["out"]) or f"runs/flwr-{context.run_id}").absolute()
+
+
 def _from_run_config(grid: Grid, context: Context) -> None:
     from hero_flwr.engine.runner import run_on_grid
 
-    run_on_grid(grid, context.run_config)
+    run_on_grid(grid, context.run_config, _run_folder(context))
 
 
+offline.confine_flower_simulation()
 server = server_app(_from_run_config)
 client = client_app()

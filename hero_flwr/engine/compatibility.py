@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hero_flwr import files, lookup
-from hero_flwr.engine.job import Job, versions
+from hero_flwr.engine.job import Job
 from hero_flwr.engine.protocol import Description, label
 from hero_flwr.errors import InputError, listing
 from hero_flwr.methods import methods
@@ -21,8 +21,8 @@ _NEEDS: Mapping[str, tuple[str, Callable[[Description], Any]]] = {
 
 
 def check(job: Job, sites: Sequence[Description]) -> None:
-    check_versions(job, sites)
-    check_data(job, sites)
+    _check_method_version(job, sites)
+    _check_data(job, sites)
     _check_needs(job, sites)
     if job.config.train.augment and sites[0].inputs.modality != "image":
         raise InputError(f"train.augment crops images, and this is {sites[0].inputs.modality} data. Set it to false.")
@@ -32,18 +32,16 @@ def check(job: Job, sites: Sequence[Description]) -> None:
         job.method.check(job.config, job.settings)
 
 
-def check_versions(job: Job, sites: Sequence[Description]) -> None:
+def _check_method_version(job: Job, sites: Sequence[Description]) -> None:
     for site in sites:
-        pairs = [(name, site.versions.get(name), versions()[name]) for name in ("hero_flwr", "flwr")]
-        for name, theirs, ours in [*pairs, (f"the method {job.method.name}", site.method_version, job.method.version)]:
-            if theirs != ours:
-                raise InputError(
-                    f"{label(site.client, site.site)} has version {theirs} of {name}, and the server has {ours}. "
-                    "Install the same version on both."
-                )
+        if site.method_version != job.method.version:
+            raise InputError(
+                f"{label(site.client, site.site)} has version {site.method_version} of the method {job.method.name}, "
+                f"and the server has {job.method.version}. Install the same version on both."
+            )
 
 
-def check_data(job: Job, sites: Sequence[Description]) -> None:
+def _check_data(job: Job, sites: Sequence[Description]) -> None:
     """Sites must agree on what samples and labels mean. The commonest answer is taken as the right one."""
     aspects: list[tuple[str, Callable[[Any], Any], str]] = [
         ("labels", lambda s: s.own_data.labels, "Rename its classes, or list all of them as sites.labels"),

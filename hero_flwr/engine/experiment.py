@@ -59,6 +59,18 @@ def prepare(keys: Keys, stream_folder: Path | None = None) -> Experiment:
     return Experiment(config, frozenset(keys), dataset, stream, saved is not None)
 
 
+def prepare_for_own_data(keys: Keys, clients: int) -> Experiment:
+    """The same settings for sites that each bring their data. The server reads none, so it deals none."""
+    config = resolve_method(keys)
+    if config.eval.global_test:
+        raise InputError("eval.global_test needs everyone's test data, which stays at the sites. Set it to false.")
+    if config.stream.train_per_class:
+        raise InputError("stream.train_per_class needs a shared dataset; sites train on all of their own. Unset it.")
+    stream = config.stream.model_copy(update={"clients": clients, "partition": "natural", "pooled": False})
+    origin = config.dataset.model_copy(update={"name": lookup.anchored(config.dataset.name), "path": None})
+    return Experiment(config.model_copy(update={"dataset": origin, "stream": stream}), frozenset(keys))
+
+
 def _over_saved(keys: Keys, stream: Stream) -> Keys:
     """A saved stream fixes its own settings. The data may lie elsewhere, and training may have another seed."""
     fixed: dict[str, Any] = flatten({"stream": stream.settings.model_dump()})

@@ -1,10 +1,8 @@
 """The run folder: one run at a time, and never two experiments in one."""
 
 import dataclasses
-import fcntl
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -33,22 +31,11 @@ def default_folder(experiment: Experiment) -> Path:
     return Path("runs") / "-".join([*names, tag])
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its process ends, however it ends."""
+def locked(folder: Path, patience: float = 0.2) -> AbstractContextManager[None]:
     if not (folder / "run.json").exists():
         files.require_empty(folder, "run")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / ".lock").open("a")
-    except OSError as error:
-        raise InputError(f"Cannot write in {folder}: {error.strerror}. Give --out another folder.") from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another run is using {folder}. Wait for it, or give --out another folder.") from None
-        yield
+    busy = f"Another run is using {folder}. Wait for it, or give --out another folder."
+    return files.lock(folder / ".lock", busy, patience)
 
 
 def open_run(folder: Path, experiment: Experiment) -> Job:
@@ -57,7 +44,7 @@ def open_run(folder: Path, experiment: Experiment) -> Job:
     for leftover in folder.glob(f".*{files.PARTIAL}"):
         leftover.unlink()
     if (folder / "config.yaml").exists():
-        _require_same(folder, experiment, method)
+        require_same(folder, experiment)
         if (folder / "results.csv").exists():
             return dataclasses.replace(Job.read(folder), config=config)
     else:
@@ -70,7 +57,8 @@ def open_run(folder: Path, experiment: Experiment) -> Job:
     return Job.read(folder)
 
 
-def _require_same(folder: Path, experiment: Experiment, method: Method) -> None:
+def require_same(folder: Path, experiment: Experiment) -> None:
+    method = method_for(experiment.config.method.name)
     now = identity(experiment.config.model_dump())
     # A setting that is newer than the run counts as having had its default.
     defaults = (

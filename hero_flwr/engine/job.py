@@ -1,6 +1,6 @@
 """What server and clients both know of a run. They read it from a folder, so no message names code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -53,3 +53,13 @@ def with_code_files(node: Any, change: Callable[[Path], Path]) -> Any:
 def versions() -> dict[str, str]:
     libraries = {name: metadata.version(name) for name in ("flwr", "torch", "numpy")}
     return {"hero_flwr": hero_flwr.__version__, **libraries, "python": python_version()}
+
+
+def require_same_versions(server: Mapping[str, str]) -> None:
+    """At a site. Other versions of torch are allowed: they change last bits, not the protocol."""
+    for name in ("hero_flwr", "flwr"):
+        if server[name] != versions()[name]:
+            raise InputError(
+                f"This site has {name} {versions()[name]}, and the server has {server[name]}. "
+                "Install the same version on both."
+            )

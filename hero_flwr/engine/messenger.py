@@ -10,9 +10,10 @@ from flwr.app import RecordDict
 
 from hero_flwr.carriers import Carrier, CarrierError, Carriers, ClassRows, Parcel, Reply, records
 from hero_flwr.engine import meter
+from hero_flwr.engine.delivery import Delivery
 from hero_flwr.engine.journal import Journal
 from hero_flwr.engine.link import Link
-from hero_flwr.engine.protocol import DESCRIBE, EVAL, TRAIN, Answer, Request, Usage, parse
+from hero_flwr.engine.protocol import DESCRIBE, EVAL, TRAIN, Answer, Request, Usage, parse, site_mark
 from hero_flwr.errors import RunError
 from hero_flwr.streams import Plan
 
@@ -73,6 +74,7 @@ class Messenger:
             fresh = [key for key, version in cacheable.items() if ledger.cached.get(client, {}).get(key) == version]
             headers[client] = Request(
                 exchange=name,
+                site=site_mark(self.link.sites[client].fingerprint, self.link.sites[client].model.name),
                 stage=stage,
                 round=self.journal.round,
                 load=ledger.versions.get(client, 0),
@@ -88,11 +90,14 @@ class Messenger:
                 contents[client] = records.pack(headers[client].plain(), stale, encoded)
             except CarrierError as error:
                 raise RunError(f"the server's message to client {client} cannot be sent: {error}") from None
-            self._meter(name, client, "down", contents[client], message_type)
         started = time.perf_counter()
-        replies = self.link.call(
-            contents, message_type, lambda client, reply: self._accept(client, headers[client], reply, message_type)
-        )
+        replies = Delivery(
+            self.link,
+            contents,
+            message_type,
+            sent=lambda client: self._meter(name, client, "down", contents[client], message_type),
+            accept=lambda client, reply: self._accept(client, headers[client], reply, message_type),
+        ).run()
         self.waited += time.perf_counter() - started
         for client, (answer, _, usage, sizes) in replies.items():
             for row in sizes:

@@ -9,27 +9,31 @@ from typing import Any
 
 from flwr.app import ConfigRecord, RecordDict
 
-from hero_flwr import datasets, streams
+from hero_flwr import datasets, files, streams
 from hero_flwr.carriers import records
+from hero_flwr.config import Config, ModelSettings
 from hero_flwr.datasets import Dataset
 from hero_flwr.engine import own_data, usage
 from hero_flwr.engine.experiment import require_same_data
 from hero_flwr.engine.failures import explain
-from hero_flwr.engine.job import Job
+from hero_flwr.engine.job import Job, require_same_versions
 from hero_flwr.engine.protocol import DESCRIBE, Failure, Request, parse
 from hero_flwr.engine.site import Site
 from hero_flwr.engine.site_file import SiteFile, read_site_file
 from hero_flwr.errors import InputError
-from hero_flwr.models import assign
+from hero_flwr.models import ModelSpec, assign
 from hero_flwr.streams import ClientStream, Stream
 
 
 def reply_to(content: RecordDict, folder: Path, node_config: Mapping[str, Any]) -> RecordDict:
     """`folder` holds the job. `node_config` has `partition-id`, and in a deployment `site`, a site.yaml."""
-    started, client, name = time.perf_counter(), None, ""
+    started, client = time.perf_counter(), None
     try:
-        client, name = int(node_config["partition-id"]), str(node_config.get("name", ""))
+        client = int(node_config["partition-id"])
         if "site" in node_config:
+            require_same_versions(
+                files.read(folder / "config.yaml")["versions"]
+            )  # another release may misread the rest
             site = open_site(Job.read(folder), read_site_file(Path(node_config["site"])))
         else:
             job, dataset, stream = _shared(folder, *((folder / f).read_bytes() for f in ("run.json", "config.yaml")))
@@ -45,7 +49,7 @@ def reply_to(content: RecordDict, folder: Path, node_config: Mapping[str, Any]) 
         answer, sent = site.answer(request, carriers)
         reply = records.pack(answer.plain(), sent)
     except Exception as error:
-        failure = Failure(client=client, site=name, message=explain(error), bad_input=isinstance(error, InputError))
+        failure = Failure(client=client, message=explain(error), bad_input=isinstance(error, InputError))
         return records.pack({"failure": failure.model_dump()}, {})
     used = {"seconds": time.perf_counter() - started, "peak_memory_mb": usage.peak_memory_mb()}
     reply["usage"] = ConfigRecord({**used, "worker": usage.worker_name()})
@@ -76,9 +80,13 @@ def open_site(job: Job, file: SiteFile) -> Site:
         stream = streams.load(job.folder / "stream")
         require_same_data(stream, dataset)
         view = ClientStream(dataset, stream.plan, stream.shards, file.client)
-    model = assign(job.config.model, clients).of(file.client)
+    return Site(job, view, Path(file.state), file.name, own_model(job.config, file, clients), facts)
+
+
+def own_model(config: Config, file: SiteFile, clients: int) -> ModelSpec:
+    """The site's own architecture and weights, else the experiment's. The feature width is the experiment's."""
+    spec = assign(config.model, clients).of(file.client)
     if "name" in file.model:
-        named = assign(job.config.model.model_copy(update={"name": file.model["name"], "clients": {}}), clients)
-        model = dataclasses.replace(named.of(file.client), weights=None)
-    model = dataclasses.replace(model, weights=file.model.get("weights", model.weights))
-    return Site(job, view, Path(file.state), file.name, model, facts)
+        named = assign(ModelSettings(name=file.model["name"]), clients).of(file.client).name
+        spec = ModelSpec(named, spec.feature_dim)
+    return dataclasses.replace(spec, weights=file.model.get("weights", spec.weights))

@@ -16,12 +16,10 @@ from hero_flwr.streams import ClientStream, Plan, Shards, Stream, audit, generat
 
 def site_stream(config: Config, dataset: Dataset, scenario: str, client: int) -> tuple[ClientStream, OwnData]:
     """All of `dataset` as the shards of one client, and what the server is told about it."""
-    labels, y = _renumbered("labels", dataset.class_names, dataset.y, config.sites.labels)
-    domains, domain_ids = _renumbered("domains", dataset.domain_names, dataset.domains, config.sites.domains)
-    renamed = dataclasses.replace(dataset, y=y, class_names=labels, domains=domain_ids, domain_names=domains)
+    renamed = site_labels(config, dataset)
     facts = OwnData(
-        labels=labels,
-        domains=domains,
+        labels=list(renamed.class_names),
+        domains=list(renamed.domain_names),
         features=files.digest(list(dataset.feature_names)),
         scenario=config.stream.scenario or scenario,
     )
@@ -52,13 +50,18 @@ def _plan(config: Config, facts: OwnData) -> tuple[StreamSettings, Plan]:
     return settings, generation.make_plan(settings, facts.labels, facts.domains, config.seed)
 
 
-def _renumbered(
-    what: str, names: Sequence[str], ids: "np.ndarray | None", agreed: list[str]
-) -> tuple[list[str], np.ndarray]:
-    """The site's ids as positions in the list that the experiment gives, if it gives one."""
-    if not agreed or ids is None:
-        return list(names), ids  # type: ignore[return-value]
-    unknown = [name for name in names if name not in agreed]
-    if unknown:
-        raise InputError(f"it has the {what} {listing(unknown)}, which sites.{what} does not list. Rename or add them.")
-    return agreed, np.array([agreed.index(name) for name in names])[ids]
+def site_labels(config: Config, dataset: Dataset) -> Dataset:
+    """The dataset with its classes and domains numbered as in `sites.labels` and `sites.domains`, if given."""
+    if labels := config.sites.labels:
+        y = _positions("labels", dataset.class_names, labels)[dataset.y]
+        dataset = dataclasses.replace(dataset, y=y, class_names=labels)
+    if (names := config.sites.domains) and dataset.domains is not None:
+        domains = _positions("domains", dataset.domain_names, names)[dataset.domains]
+        dataset = dataclasses.replace(dataset, domains=domains, domain_names=names)
+    return dataset
+
+
+def _positions(what: str, names: Sequence[str], agreed: list[str]) -> np.ndarray:
+    if unknown := [name for name in names if name not in agreed]:
+        raise InputError(f"The data has the {what} {listing(unknown)}, which sites.{what} lacks. Rename or add them.")
+    return np.array([agreed.index(name) for name in names])

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from hero_flwr import files
 from hero_flwr.carriers import CarrierError
 from hero_flwr.datasets import Inputs
 
@@ -25,6 +26,8 @@ H = TypeVar("H", bound=Header)
 
 class Request(Header):
     exchange: Text
+    site: Text = ""
+    """The `site_mark` that the site had when it joined."""
     stage: Count = 0
     round: Count = 0
     repeat: Count = 0
@@ -59,7 +62,6 @@ class Usage(Header):
 
 class Failure(Header):
     client: Count | None
-    site: Text = ""
     message: str
     bad_input: bool = False
 
@@ -104,6 +106,11 @@ def parse(kind: type[H], content: Any) -> H:
         raise CarrierError(
             f"its header is malformed at {'.'.join(map(str, first['loc']))[:80]}: {first['msg']}"
         ) from None
+
+
+def site_mark(fingerprint: str, model: str) -> str:
+    """Changes when a site's data or model does."""
+    return files.digest([fingerprint, model])[:8]
 
 
 def label(client: int | None, site: str = "") -> str:

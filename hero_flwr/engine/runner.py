@@ -4,8 +4,10 @@ import dataclasses
 import math
 import shlex
 import shutil
+import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from hero_flwr.config.reading import gather, parse_overrides
 from hero_flwr.engine import compatibility, inprocess, loop, simulation
 from hero_flwr.engine.client_state import prune, state_folder
 from hero_flwr.engine.experiment import Experiment, method_settings, prepare
-from hero_flwr.engine.folder import locked, open_run
+from hero_flwr.engine.folder import locked, open_run, require_same
 from hero_flwr.engine.job import Job
 from hero_flwr.engine.journal import read_checkpoint
 from hero_flwr.engine.link import Runtime
@@ -36,40 +38,63 @@ def run(experiment: Experiment, folder: Path, runtime: Runtime) -> None:
     conduct(experiment, folder, lambda job: engine(job, runtime))
 
 
-def run_on_grid(grid: Grid, run_config: Mapping[str, Any]) -> None:
-    """The ServerApp's work under `flwr run`, where Flower has started the nodes."""
-    folder = Path(run_config["out"])
-    if not folder.is_absolute():
-        raise InputError("""Give the run folder as an absolute path: --run-config 'out="/path/to/run"'.""")
-    experiment = prepare(gather(run_config["config"], parse_overrides(shlex.split(run_config["overrides"]))))
+def run_on_grid(grid: Grid, run_config: Mapping[str, Any], folder: Path) -> None:
+    """The ServerApp's work under `flwr run`. Unless the settings or the data say otherwise, each node is a client."""
+    keys = gather(run_config["config"], parse_overrides(shlex.split(run_config["overrides"])))
+    experiment = prepare(keys)
+    if "stream.clients" not in keys and experiment.config.stream.partition not in ("natural", "feature-shift"):
+        experiment = prepare(keys | {"stream.clients": _count_nodes(grid, experiment.config.faults.join_timeout)})
     runtime = Runtime(note=print, progress=lambda done, total, _: print(f"{done} of {total} rounds done"))
     conduct(experiment, folder, lambda job: loop.serve(grid, job, runtime))
     print(f"Report: {folder / 'report.html'}")
 
 
-def conduct(experiment: Experiment, folder: Path, engine: Callable[[Job], None]) -> None:
-    """Check, lock, let `engine` play the rounds that are left, and write the results."""
-    from hero_flwr.reports import write_run_report
+def _count_nodes(grid: Grid, patience: float) -> int:
+    """Nodes register after the ServerApp has started, so wait until their number holds still."""
+    deadline, before = time.monotonic() + patience, 0
+    while (count := len(list(grid.get_node_ids()))) != before or not count:
+        if time.monotonic() > deadline:
+            raise InputError("No node has joined the federation. Start its SuperNodes, or set num-supernodes.")
+        before = count
+        time.sleep(0.5)
+    return count
 
-    folder = folder.absolute()
-    assignment = assign(experiment.config.model, experiment.config.stream.clients or 1)
-    experiment = dataclasses.replace(
-        experiment, config=experiment.config.model_copy(update={"model": assignment.settings})
-    )
+
+def conduct(experiment: Experiment, folder: Path, engine: Callable[[Job], None]) -> None:
+    """Let `engine` play the rounds that are left, and write the results."""
+    with opened(experiment, folder.absolute()) as job:
+        if not is_finished(job):
+            engine(job)
+        conclude(job)
+
+
+@contextmanager
+def opened(experiment: Experiment, folder: Path) -> Iterator[Job]:
+    """Check the experiment, then lock its folder and start or take up the run there."""
+    experiment = _with_models(experiment)
     state_bytes = _rehearse(experiment, folder)
     with locked(folder):
-        job = open_run(folder, experiment)
-        if not is_finished(job):
-            if read_checkpoint(folder) is None:
-                _require_room(folder, state_bytes)
-            engine(job)
-        _prune_states(job)
-        files.write_json(
-            folder / "run.json",
-            files.read(folder / "run.json") | {"stream_hash": streams.load(folder / "stream").hash},
-            indent=2,
-        )
-        write_run_report(folder)
+        if read_checkpoint(folder) is None:
+            _require_room(folder, state_bytes)
+        yield open_run(folder, experiment)
+
+
+def require_same_run(experiment: Experiment, folder: Path) -> None:
+    require_same(folder, _with_models(experiment))
+
+
+def conclude(job: Job) -> None:
+    from hero_flwr.reports import write_run_report
+
+    _prune_states(job)
+    record = files.read(job.folder / "run.json") | {"stream_hash": streams.load(job.folder / "stream").hash}
+    files.write_json(job.folder / "run.json", record, indent=2)
+    write_run_report(job.folder)
+
+
+def _with_models(experiment: Experiment) -> Experiment:
+    models = assign(experiment.config.model, experiment.config.stream.clients or 1).settings
+    return dataclasses.replace(experiment, config=experiment.config.model_copy(update={"model": models}))
 
 
 def is_finished(job: Job) -> bool:

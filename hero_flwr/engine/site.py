@@ -12,7 +12,8 @@ from hero_flwr.carriers import Parcel, parcels
 from hero_flwr.clients.base import Client, ClientContext
 from hero_flwr.engine.client_state import ClientState, prune, state_folder
 from hero_flwr.engine.job import Job, versions
-from hero_flwr.engine.protocol import EVAL, Answer, Description, ModelFacts, OwnData, Request
+from hero_flwr.engine.protocol import EVAL, Answer, Description, ModelFacts, OwnData, Request, site_mark
+from hero_flwr.errors import RunError
 from hero_flwr.models import ModelSpec, assign
 from hero_flwr.streams import ClientStream
 from hero_flwr.training.data import Normalize, Shard
@@ -50,7 +51,7 @@ class Site:
 
     def describe(self) -> Description:
         key = (self.job.id, self.job.method.name, self.model, self.stream.dataset.inputs)
-        if not self.job.id or key not in _model_facts:  # thousands of clients share a few architectures
+        if key not in _model_facts:  # thousands of clients share a few architectures
             request = Request(exchange="describe")
             with self.method_client(request, ClientState(self.state_folder, 0)) as client:
                 facts = client.describe()
@@ -72,6 +73,8 @@ class Site:
 
     def answer(self, request: Request, carriers: Parcel) -> tuple[Answer, Parcel]:
         """The same request always gives the same answer, since it names the state that it starts from."""
+        if request.site != site_mark(self.stream.dataset.fingerprint, lookup.portable(self.model.name)):
+            raise RunError("its data or its model has changed since the run began. Restore them")
         state = ClientState(self.state_folder, request.load)
         carriers.update({name: state[f"cached/{name}"] for name in request.recall})
         state.update({f"cached/{name}": carriers[name] for name in request.store})

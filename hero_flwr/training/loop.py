@@ -1,5 +1,6 @@
 """The one local training loop."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 
 import torch
@@ -8,6 +9,8 @@ from torch import Tensor, nn
 from hero_flwr.errors import RunError
 from hero_flwr.training.data import Batch
 from hero_flwr.training.optimizers import Optimizer
+
+MAX_PARAMETER = 1e8
 
 
 def descend(
@@ -35,7 +38,7 @@ def descend(
         total, steps = total + value.detach(), steps + 1
     for layer in norms:
         layer.train()
-    _require_finite(modules, total)
+    _require_sane(modules, total)
     return float(total) / max(1, steps)
 
 
@@ -49,8 +52,13 @@ def clip_each(modules: Iterable[nn.Module], limit: float) -> None:
         nn.utils.clip_grad_norm_(module.parameters(), limit, foreach=True)
 
 
-def _require_finite(modules: Sequence[nn.Module], loss: Tensor) -> None:
-    tensors = [item for module in modules for item in module.state_dict().items()]
-    for name, tensor in [*tensors, ("loss", loss)]:
-        if tensor.is_floating_point() and tensor.numel() and not torch.stack(tensor.aminmax()).isfinite().all():
-            raise RunError(f"training diverged: the tensor {name} is not finite. Lower train.lr, in a new run folder")
+def _require_sane(modules: Sequence[nn.Module], loss: Tensor) -> None:
+    """A diverged ReLU network can stay finite, at chance level, so huge parameters count as well."""
+    limits = [(*item, MAX_PARAMETER) for module in modules for item in module.named_parameters()]
+    limits += [(*item, math.inf) for module in modules for item in module.named_buffers() if "running_" in item[0]]
+    for name, tensor, limit in [*limits, ("loss", loss, math.inf)]:
+        if tensor.is_floating_point() and tensor.numel():
+            largest = float(torch.stack(tensor.detach().aminmax()).abs().max())
+            if not largest < limit:
+                state = f"has grown to {largest:.1e}" if math.isfinite(largest) else "is not finite"
+                raise RunError(f"training diverged: the tensor {name} {state}. Lower train.lr, in a new run folder")

@@ -1,0 +1,119 @@
+"""`hero_flwr.deploy`: the functions behind `hero deploy`."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from hero_flwr import files
+from hero_flwr.api.arguments import Folder, file_errors, path, settings
+from hero_flwr.api.result import Result
+from hero_flwr.config.reading import Source
+from hero_flwr.deployment import kits
+from hero_flwr.deployment.processes import interruptible
+from hero_flwr.errors import InputError, RunError
+
+Note = Callable[[str], None]
+
+
+@file_errors()
+def init(out: Folder, *, server: str, sites: int | Sequence[str], shared_data: bool = False, days: int = 825) -> Path:
+    """Write a kit for the server at `server` (host:port) and one for each site.
+
+    With `shared_data` every site holds the same dataset and trains on its shard of the server's stream.
+    """
+    kits.write_kits(path(out), server, sites, shared_data, days)
+    return path(out)
+
+
+@file_errors()
+def server(kit: Folder, *, note: Note = print) -> None:
+    """Run the server until interrupted."""
+    from hero_flwr.deployment.server import serving
+
+    opened = kits.ServerKit.read(path(kit))
+    with interruptible(), serving(opened) as superlink:
+        note(f"Serving {len(opened.settings.sites)} sites at {opened.settings.address}. The log is {superlink.log}.")
+        while superlink.running():
+            time.sleep(0.5)
+        raise RunError(f"The SuperLink has ended. Start the server again. Its log ends:\n{superlink.last_words()}")
+
+
+@file_errors()
+def site(kit: Folder, *, wait: float = 300, note: Note = print) -> None:
+    """Run a site until interrupted, or until the server has been out of reach for `wait` seconds."""
+    from hero_flwr.deployment.site import keep_connected, read_kit
+
+    folder = path(kit).absolute()
+    opened = read_kit(folder)
+    with interruptible(), files.lock(folder / "work" / "site.lock", f"The site of {folder} is already running."):
+        keep_connected(folder, opened, wait, note)
+
+
+@file_errors()
+def check(kit: Folder, config: Source = None, **overrides: Any) -> dict[str, str]:
+    """Check a site's kit, its way to the server, its data and its model. Raises at the first problem.
+
+    The data is read only if `config` or site.yaml names its reader.
+    """
+    from hero_flwr.deployment.site import check_server, read_kit
+
+    folder, keys = path(kit).absolute(), settings(config, overrides)[0]
+    opened = read_kit(folder)
+    found = {"kit": f"{opened.name}, client {opened.client}", "state": f"{opened.state} is writable"}
+    answer = check_server(folder, opened)
+    found["server"] = f"{opened.server} is trusted, knows this key, and has the same versions"
+    if "dataset.name" in keys or "name" in opened.dataset:
+        from hero_flwr.deployment.rehearsal import describe_site
+
+        return found | describe_site(opened, keys, own_data=answer["data"] == "own")
+    location = opened.dataset.get("path")
+    if (location and not Path(location).exists()) or (not location and answer["data"] == "own"):
+        raise InputError(f"There is no data at {location}. Set dataset.path in {folder / 'site.yaml'}.")
+    return found | {"data": "not read; add the experiment's config to check it and the model"}
+
+
+@file_errors()
+def submit(
+    kit: Folder, config: Source = None, *, out: Folder, detach: bool = False, progress: bool = False, **overrides: Any
+) -> Result | None:
+    """On the server's machine: start or resume a run in `out`, and unless `detach` is set, wait for it."""
+    from hero_flwr.deployment import submission
+
+    opened = kits.ServerKit.read(path(kit))
+    if not submission.submit(opened, submission.experiment_for(opened, *settings(config, overrides)), path(out)):
+        return Result(path(out))
+    return None if detach else follow(kit, progress=progress)
+
+
+@file_errors()
+def follow(kit: Folder, *, progress: bool = False) -> Result:
+    """Wait for the run that was submitted last. Raises if it fails."""
+    from hero_flwr.api.progress import runtime
+    from hero_flwr.deployment import submission
+
+    with runtime("deployed", progress) as watcher:
+        return Result(submission.follow(kits.ServerKit.read(path(kit)), watcher))
+
+
+@file_errors()
+def stop(kit: Folder) -> Path:
+    """End the server's run, and return its folder. Submitting it again resumes it."""
+    from hero_flwr.deployment import submission
+
+    return submission.stop(kits.ServerKit.read(path(kit)))
+
+
+@file_errors()
+def local(config: Source = None, *, out: Folder, progress: bool = False, **overrides: Any) -> Result:
+    """Like `run`, but over a real SuperLink and a SuperNode for each client, all on this machine."""
+    from hero_flwr.engine.experiment import prepare
+
+    experiment = prepare(*settings(config, overrides))
+
+    from hero_flwr.api.progress import runtime
+    from hero_flwr.deployment.local import run
+
+    with interruptible(), runtime(path(out).name, progress) as watcher:
+        run(experiment, path(out), watcher)
+    return Result(path(out))

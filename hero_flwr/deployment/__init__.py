@@ -1,0 +1,1 @@
+"""Real machines: kits, the processes of server and sites, and runs submitted to them."""

@@ -1,0 +1,63 @@
+"""A whole deployment on one machine: real processes, TLS and keys, in kits that last for one run."""
+
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+
+from hero_flwr.deployment import site, submission
+from hero_flwr.deployment.kits import ServerKit, write_kits
+from hero_flwr.deployment.processes import Program, free_port
+from hero_flwr.deployment.server import serving
+from hero_flwr.engine import runner
+from hero_flwr.engine.experiment import Experiment
+from hero_flwr.engine.link import Runtime
+from hero_flwr.errors import InputError, RunError
+
+SITE_BYTES = 600 << 20
+"""A SuperNode, its SuperExec and a client process with torch, less the pages that they share."""
+
+
+def run(experiment: Experiment, folder: Path, runtime: Runtime) -> None:
+    """The sites keep their state in the run folder, as in a simulation, so resume and export work alike."""
+    clients, memory = experiment.config.stream.clients or 1, psutil.virtual_memory().total
+    if clients * SITE_BYTES > memory:
+        raise InputError(
+            f"{clients} sites need about {clients * SITE_BYTES >> 30} GiB, and this machine has {memory >> 30} GiB. "
+            f"Set stream.clients to {memory // SITE_BYTES} or fewer, or use `hero run`."
+        )
+    folder = folder.absolute()
+    with runner.opened(experiment, folder) as job:
+        if runner.is_finished(job):
+            return runner.conclude(job)
+    with tempfile.TemporaryDirectory(prefix="hero-kits-", ignore_cleanup_errors=True) as scratch:
+        kits, data = Path(scratch), experiment.config.dataset.path
+        write_kits(
+            kits,
+            f"127.0.0.1:{free_port()}",
+            clients,
+            shared_data=True,
+            days=365,
+            state=str(folder / "state"),
+            path=data,
+        )
+        kit, nodes = ServerKit.read(kits), {}
+        runtime.note(f"Starting a SuperLink and {clients} SuperNodes.")
+        with serving(kit) as superlink:
+            try:
+                for name in kit.settings.sites:
+                    nodes[name] = site.start_node(kits / name, site.read_kit(kits / name), patience=120)
+                submission.submit(kit, experiment, folder)
+                submission.follow(kit, runtime, lambda: _require_running({"the SuperLink": superlink, **nodes}))
+            finally:
+                with ThreadPoolExecutor(clients) as pool:
+                    list(pool.map(Program.stop, nodes.values()))
+
+
+def _require_running(programs: dict[str, Program]) -> None:
+    for name, program in programs.items():
+        if not program.running():
+            raise RunError(
+                f"The process of {name} has ended. Its log ends:\n{program.last_words()}\n{submission.RESUME}"
+            )
