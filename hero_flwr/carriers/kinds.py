@@ -120,10 +120,15 @@ class Factored(Carrier):
     @classmethod
     def of(cls, tensors: Mapping[str, Sequence[np.ndarray]]) -> Self:
         """Each tensor is given as `(whole,)` or as `(u, s, v)`."""
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for name, parts in tensors.items():
             arrays |= dict(zip(cls._keys(name, whole=len(parts) == 1), parts, strict=True))
         return cls(arrays)
+
+    @classmethod
+    def whole(cls, module: "nn.Module") -> Self:
+        """A copy of the module's parameters, none of them factored."""
+        return cls({name: _as_array(parameter) for name, parameter in module.named_parameters()})
 
     @classmethod
     def _keys(cls, name: str, whole: bool) -> list[str]:

@@ -63,7 +63,7 @@ class FedKDClient(MutualClient[FedKDSettings]):
     def send(self) -> Carriers:
         saved = self.auxiliary.state_dict()
         self.state["buffers"] = {name: buffer for name, buffer in self.auxiliary.named_buffers() if name in saved}
-        arrays = Factored(dict(self.auxiliary.named_parameters())).arrays
+        arrays = Factored.whole(self.auxiliary).arrays
         if self.settings.compress == "update":
             arrays = {name: array - self.received[name] for name, array in arrays.items()}
         return {self.settings.upload: Factored.of({name: compress(a, self.energy) for name, a in arrays.items()})}

@@ -13,7 +13,7 @@ class FedKD(Strategy[FedKDSettings]):
     """
 
     def setup(self) -> None:
-        self.auxiliary = Factored(dict(self.new_auxiliary_model().named_parameters()))  # every tensor whole
+        self.auxiliary = Factored.whole(self.new_auxiliary_model())
         self.latest = self.auxiliary  # the compressed mean that made this version
         self.version = 0
         self.holders: list[int] = []  # the clients that are known to hold the version before this one
