@@ -88,5 +88,5 @@ METHOD = Method(
     differences="The default generator is none of HtFLlib's, and the MMD's widths follow the median distance; "
     "`kernel=fixed` gives HtFLlib's. Centroids are reset to class means, a step that has no effect in HtFLlib. "
     "Only uploaded classes are rendered, and an absent class keeps its last pair. Images take the clients' "
-    "channels and range.",
+    "channels and range. A diffusion model starts from the centroid scaled to the length of Gaussian noise.",
 )

@@ -80,6 +80,7 @@ class PixelDiffusion(GaussianGenerator):
         super().__init__(self.unet.config.in_channels, self.unet.config.sample_size)
 
     def draw(self, noise: Tensor) -> Tensor:
+        noise = _at_full_strength(noise)
         for step in self.scheduler.timesteps:
             predicted = self.unet(noise, step).sample
             noise = self.scheduler.step(predicted, step, noise, use_clipped_model_output=True).prev_sample
@@ -103,12 +104,20 @@ class StableDiffusion(GaussianGenerator):
     def draw(self, noise: Tensor) -> Tensor:
         made = self.pipeline(
             [self.denoising.prompt] * len(noise),
-            latents=noise,
+            latents=_at_full_strength(noise),
             num_inference_steps=self.denoising.steps,
             guidance_scale=self.denoising.guidance,
             output_type="pt",
         )
         return 2 * made.images - 1
+
+
+def _at_full_strength(noise: Tensor) -> Tensor:
+    """Scale each block to a mean square of 1, which Gaussian noise has and a centroid need not.
+
+    A diffusion model turns weaker noise into a blank image, and stronger noise into static.
+    """
+    return noise / noise.square().mean((1, 2, 3), keepdim=True).sqrt().clamp(min=1e-12)
 
 
 _KINDS = {
