@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from federation import Federation, batch, constant_model, points, with_other_neighbour
+from plane import Federation, batch, constant_model, points, with_other_neighbour
 from support import fit, make_client, make_strategy, parcel, rows, same_state
 
 from hero_flwr.carriers import Logits, Reply

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from federation import Federation, points
+from plane import Federation, points
 from support import FIXTURES, client_states, make_strategy, parcel, same_state
 from torch.nn import functional
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from federation import filled, with_other_neighbour
+from plane import filled, with_other_neighbour
 from support import fit, linear_model, make_client, make_strategy, rows, same_state
 from torch import nn
 

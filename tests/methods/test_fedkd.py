@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from federation import Federation, batch, constant_model, points, with_other_neighbour
+from plane import Federation, batch, constant_model, points, with_other_neighbour
 from support import make_client, make_strategy, same_state
 from torch import nn
 

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from federation import Federation, batch, points, with_other_neighbour
+from plane import Federation, batch, points, with_other_neighbour
 from support import FIXTURES, fit, make_client, make_strategy, parcel, rows, same_state
 from torch import nn
 from torch.nn import functional

@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from federation import Federation, batch, filled, points
+from plane import Federation, batch, filled, points
 from support import FIXTURES, make_client, make_strategy, same_state
 
 import hero_flwr

@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from federation import Federation, batch, points, with_other_neighbour
+from plane import Federation, batch, points, with_other_neighbour
 from support import fit, linear_model, make_client, make_strategy, parcel, rows, same_state
 from torch import nn
 

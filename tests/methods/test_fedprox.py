@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from federation import Federation, points
+from plane import Federation, points
 from support import fit, linear_model, make_client, parcel, same_state
 from torch import nn
 

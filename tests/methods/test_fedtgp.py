@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from federation import Federation, points, with_other_neighbour
+from plane import Federation, points, with_other_neighbour
 from support import make_strategy, rows, same_state
 
 from hero_flwr.carriers import Prototypes, Reply

@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from federation import batch, constant_model, filled, points, with_other_neighbour
+from plane import batch, constant_model, filled, points, with_other_neighbour
 from support import fit, make_client, make_strategy, same_state
 
 from hero_flwr.carriers import AuxiliaryModel, Reply

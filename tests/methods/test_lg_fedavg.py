@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from federation import Federation, filled, points, with_other_neighbour
+from plane import Federation, filled, points, with_other_neighbour
 from support import FIXTURES, fit, make_client, make_strategy, same_state
 
 import hero_flwr
