@@ -9,7 +9,7 @@ demo: $(VENV)/.core
 	$(BIN)/hero demo
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,10 +5,10 @@ import subprocess
 
 import psutil
 import yaml
+from support import HERO, survivors, wait_until
 
 import hero_flwr
 from hero_flwr.deployment.processes import free_port
-from support import HERO, survivors, wait_until
 
 
 class Federation:

@@ -1,5 +1,6 @@
 """What tests share: whole-run comparisons, the `hero` command, and method halves without an engine."""
 
+import io
 import os
 import subprocess
 import sys
@@ -55,7 +56,7 @@ def start_hero(*arguments, **options):
 def wait_until(condition, process=None, seconds=300):
     deadline = time.monotonic() + seconds
     while not condition():
-        assert process is None or process.poll() is None, process.stderr and process.stderr.read()
+        assert process is None or process.poll() is None, (process.stderr or process.stdout or io.StringIO()).read()
         assert time.monotonic() < deadline, "the wait ran out"
         time.sleep(0.02)
 
@@ -71,11 +72,15 @@ def survivors(processes, seconds=30):
     return [process for process in alive if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
 
 
-def client_states(folder, root=None):
+def client_states(folder, root=None, clients=None):
     """Each client's final state, as a dict."""
     versions, experiment = read_checkpoint(folder)["ledger"]["versions"], read(folder / "run.json")["id"]
     root = root or folder / "state"
-    return {k: dict(ClientState(state_folder(root, experiment, k), version)) for k, version in versions.items()}
+    return {
+        k: dict(ClientState(state_folder(root, experiment, k), version))
+        for k, version in versions.items()
+        if clients is None or k in clients
+    }
 
 
 def outcome(folder, logs=("scores", "traffic", "diagnostics")):

@@ -54,7 +54,9 @@ def clip_each(modules: Iterable[nn.Module], limit: float) -> None:
 
 def _require_sane(modules: Sequence[nn.Module], loss: Tensor) -> None:
     """A diverged ReLU network can stay finite, at chance level, so huge parameters count as well."""
-    limits = [(*item, MAX_PARAMETER) for module in modules for item in module.named_parameters()]
+    limits: list[tuple[str, Tensor, float]] = [
+        (*item, MAX_PARAMETER) for module in modules for item in module.named_parameters()
+    ]
     limits += [(*item, math.inf) for module in modules for item in module.named_buffers() if "running_" in item[0]]
     for name, tensor, limit in [*limits, ("loss", loss, math.inf)]:
         if tensor.is_floating_point() and tensor.numel():

@@ -1,0 +1,185 @@
+"""Three sites with their own images and models, over a real SuperLink. The tests share one federation."""
+
+import shutil
+import signal
+import socket
+import ssl
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+from federation import Federation
+from PIL import Image
+from support import FIXTURES, OWN_METHOD, client_states, hero, pairs, rounds_done, same_state, wait_until
+
+import hero_flwr
+from hero_flwr import InputError, RunError, datasets
+from hero_flwr.config import DatasetSettings
+from hero_flwr.deployment import credentials, site
+from hero_flwr.engine import job
+
+pytestmark = pytest.mark.slow
+MODELS = {"east": "mlp", "north": "cnn", "west": f"{FIXTURES}/parts.py:with_batch_norm"}
+CLASSES = ["one", "three", "two", "zero"]
+EXPERIMENT = {
+    "method.name": OWN_METHOD,
+    "model.feature_dim": 32,
+    "stream.tasks": 2,
+    "stream.rounds": 1,
+    "train.replay": 6,
+}
+OWN_FILES = {"dataset.name": "folder", "dataset.size": 8, "dataset.path": "/the/pilot/data/is/not/on/the/server"}
+
+
+@pytest.fixture(scope="module")
+def federation(tmp_path_factory):
+    digits = datasets.load(DatasetSettings())
+    with Federation(tmp_path_factory.mktemp("hospitals") / "kits", list(MODELS)) as made:
+        for number, (name, model) in enumerate(MODELS.items()):
+            made.edit_site(name, model={"name": model})
+            for digit, label in enumerate(["zero", "one", "two", "three"]):
+                (made.folder / name / "data" / label).mkdir(parents=True)
+                for index in np.flatnonzero(digits.y == digit)[number::12]:
+                    pixels = (digits.x[index, 0] * 255).astype(np.uint8)
+                    Image.fromarray(pixels).save(made.folder / name / "data" / label / f"{index}.png")
+        for name in ("server", *MODELS):
+            made.start(name)
+        yield made
+
+
+@pytest.fixture
+def kit(federation, tmp_path):
+    """A copy of a site's kit, to be spoilt."""
+    return shutil.copytree(federation.folder / "east", tmp_path / "east", ignore=shutil.ignore_patterns("work"))
+
+
+def events(folder):
+    return (folder / "events.csv").read_text() if (folder / "events.csv").exists() else ""
+
+
+def test_a_site_checks_itself(federation):
+    printed = hero("deploy", "check", federation.folder / "north", *pairs(EXPERIMENT | OWN_FILES)).stdout
+    assert all(text in printed for text in ("north, client 1", "knows this key", ", ".join(CLASSES), "cnn, "))
+
+
+@pytest.mark.parametrize(
+    ("file", "message"), [("ca.crt", "did not sign its certificate"), ("node.key", "does not know the key")]
+)
+def test_a_wrong_ca_or_an_unregistered_key_is_named(kit, tmp_path, file, message):
+    other = hero_flwr.deploy.init(tmp_path / "other", server="127.0.0.1:1", sites=1)
+    shutil.copy(other / "site-0" / file, kit / file)
+    for command in ("check", "site"):
+        assert message in hero("deploy", command, kit, status=2, timeout=120).stderr
+
+
+def test_a_closed_port_is_named_after_a_bounded_wait(federation, kit):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        text = (kit / "site.yaml").read_text()
+        (kit / "site.yaml").write_text(text.replace(f":{federation.port}", f":{reserved.getsockname()[1]}"))
+        assert "open the port in its firewall" in hero("deploy", "site", kit, "--wait", 1, status=1, timeout=120).stderr
+
+
+def test_another_version_a_wrong_clock_and_a_readable_key_are_named(kit, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(InputError, match=r"site has hero_flwr 0\.0\.1.*same version"):
+        patch.setitem(job.versions(), "hero_flwr", "0.0.1")
+        hero_flwr.deploy.check(kit)
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="off the server's"):
+        patch.setattr(site.time, "time", lambda now=site.time.time: now() + 60)
+        hero_flwr.deploy.check(kit)
+    (kit / "node.key").chmod(0o644)
+    with pytest.raises(InputError, match="chmod 600"):
+        hero_flwr.deploy.check(kit)
+
+
+def test_the_open_port_serves_only_signed_fleet_requests(federation, kit):
+    key = {b"flwr-public-key": credentials.key_header(credentials.public_key((kit / "node.key").read_bytes()))}
+    trust = ssl.create_default_context(cafile=kit / "ca.crt")
+    with httpx.Client(base_url=f"https://127.0.0.1:{federation.port}", verify=trust, trust_env=False) as session:
+        assert session.post("/v1/control/list-runs").status_code == 401
+        for path in ("/v1/control/list-runs", "/v1/fleet/%2e%2e/control/list-runs", "/v1/runtime/get-nodes"):
+            assert session.post(path, headers=key).status_code == 404
+        unsigned = key | {b"content-type": b"application/protobuf"}
+        assert session.post("/v1/fleet/pull-messages", headers=unsigned).status_code == 401
+    with trust.wrap_socket(
+        socket.create_connection(("127.0.0.1", federation.port)), server_hostname="127.0.0.1"
+    ) as raw:
+        head = b"POST /v1/fleet/push-object HTTP/1.1\r\nhost: x\r\ncontent-length: 999999999\r\n"
+        raw.sendall(head + b"flwr-public-key: %s\r\n\r\n" % key[b"flwr-public-key"])
+        assert raw.recv(100).startswith(b"HTTP/1.1 413")
+
+
+def test_another_label_map_is_refused_by_the_sites_name(federation, tmp_path):
+    data = federation.folder / "west" / "data"
+    (data / "three").rename(data / "3")
+    try:
+        printed = federation.finish(
+            federation.submit(*pairs(EXPERIMENT | OWN_FILES), "--out", tmp_path / "run"), status=2
+        )
+    finally:
+        (data / "3").rename(data / "three")
+    assert "client 2 (site west) has the labels ['3', 'one', 'two', 'zero']" in printed
+    assert "Traceback" not in printed
+
+
+def test_a_slow_and_a_raising_site_are_shown_and_a_quorum_goes_on(federation, tmp_path):
+    flag, out = tmp_path / "flag", tmp_path / "run"
+    flag.touch()
+    method = {"name": f"{FIXTURES}/probes.py:FAULTY_LOCAL", "flag": flag, "in_round": 1}
+    keys = {f"method.{key}": value for key, value in method.items()} | {"stream.tasks": 1, "stream.rounds": 1}
+    keys |= {"method.faults": "{0: hang, 1: raise, 2: hang}", "faults": "{policy: quorum, quorum: 0.3, timeout: 1}"}
+    federation.finish(federation.submit(*pairs(OWN_FILES | keys), "--out", out, "--detach"))
+    wait_until(lambda: "ZeroDivisionError" in events(out))
+    (tmp_path / "release-0").touch()  # client 0 makes the quorum, and client 2 is then too slow
+    wait_until(lambda: "faults.timeout" in events(out))
+    flag.unlink()
+    printed = hero("deploy", "follow", federation.folder / "server").stderr
+    assert "client 1 (site north) is left out of this exchange. It failed: ZeroDivisionError" in printed
+    assert 'raise ZeroDivisionError("a bug in the method")' in printed
+    assert "client 2 (site west) is left out of this exchange. It did not reply" in printed
+    assert pd.read_csv(out / "traffic.csv").query("phase == 'train' and direction == 'up'")["client"].tolist() == [0]
+    assert "ZeroDivisionError" in (out / "report.html").read_text()
+
+
+def test_a_site_restarts_and_then_the_server_does(federation, tmp_path):
+    out = tmp_path / "run"
+    command = [*pairs(EXPERIMENT | OWN_FILES), "faults.policy=wait", "--out", out]
+    submitted = federation.submit(*command)
+    wait_until(lambda: rounds_done(out) == 0, submitted)
+    federation.stop("north")
+    wait_until(lambda: "lost" in events(out), submitted)
+    federation.start("north")
+    wait_until(lambda: rounds_done(out) == 1, submitted)
+    federation.stop("server", signal.SIGKILL)
+    printed = federation.finish(submitted, status=1)
+    assert "client 1 (site north)" in printed
+    assert "the same command resumes" in printed
+    federation.start("server")
+    federation.finish(federation.submit(*command))
+
+    pooled = {
+        "dataset.name": f"{FIXTURES}/parts.py:POOLED",
+        "dataset.path": federation.folder,
+        "engine.name": "inprocess",
+    }
+    simulated = hero_flwr.run(EXPERIMENT | pooled, model=list(MODELS.values()), out=tmp_path / "simulated").folder
+    assert (out / "scores.csv").read_text() == (simulated / "scores.csv").read_text()
+    for client, name in enumerate(MODELS):
+        state = client_states(out, federation.folder / name / "state", [client])[client]
+        assert len(state["memory"]["y"]) == 6
+        assert same_state(state, client_states(simulated)[client])
+    assert not list(out.glob("state/*/client-*"))
+    hero_flwr.export(out, tmp_path / "models", site=federation.folder / "north")
+    assert (tmp_path / "models" / "client-1.pt2").exists()
+
+
+def test_two_of_three_sites_are_not_waited_for_without_end(federation, tmp_path):
+    federation.stop("west")
+    try:
+        with pytest.raises(RunError, match=r"joined within 20 s\. Missing: .*client 2 \(site west\)\. Start"):
+            hero_flwr.deploy.submit(
+                federation.folder / "server", EXPERIMENT | OWN_FILES, faults__join_timeout=20, out=tmp_path / "run"
+            )
+    finally:
+        federation.start("west")
