@@ -49,16 +49,11 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], number
 
 
 def print_results(rows: Iterable[Mapping[str, Any]], report: Path) -> None:
-    from hero_flwr.reports.formats import number, size
+    from hero_flwr.reports.formats import number, size, title
 
     def cells(row: Mapping[str, Any]) -> list[str]:
-        name = (
-            row["method"]
-            + " + replay" * bool(row["replay"])
-            + " (approximation)" * (row["fidelity"] == "approximation")
-        )
         scores = [number(row[key]) for key in ("afa", "af", "b10", "accuracy")]
-        return [name, *scores, size(row["payload_bytes_up"]), size(row["payload_bytes_down"])]
+        return [title(row), *scores, size(row["payload_bytes_up"]), size(row["payload_bytes_down"])]
 
     print_table(["Method", "AFA", "AF", "B10", "Accuracy", "Up", "Down"], map(cells, rows), numbers_from=1)
     print(f"\nReport: {report.absolute()}")

@@ -23,13 +23,18 @@ def walk(path: Path) -> Iterator[Path]:
     while pending:
         entry = pending.pop()
         if entry.is_dir():
-            if (real := entry.resolve()) not in seen:
+            if (real := entry.resolve()) not in seen and not (entry != path and _is_ours(entry)):
                 seen.add(real)
                 pending.extend(reversed(files.visible_entries(entry)))
         elif entry.is_file():
             if (count := count + 1) > MAX_FILES:
                 raise InputError(f"{path} holds over {MAX_FILES:,} files. Name the dataset's own folder.")
             yield entry
+
+
+def _is_ours(folder: Path) -> bool:
+    """A run folder or the cache, which change all the time and may lie among the data."""
+    return (folder / "CACHEDIR.TAG").exists() or ((folder / "run.json").exists() and (folder / ".lock").exists())
 
 
 def find(path: Path, name: str, scratch: Path, prefer: str = "") -> Path:
@@ -92,9 +97,7 @@ def _unpack(archive: Path, target: Path) -> None:
 
 def _check_room(archive: Path, size: int, target: Path) -> None:
     if size > shutil.disk_usage(target).free:
-        raise InputError(
-            f"{archive} unpacks to more than the cache's disk has free. Set HERO_CACHE elsewhere."
-        )
+        raise InputError(f"{archive} unpacks to more than the cache's disk has free. Set HERO_CACHE elsewhere.")
 
 
 def read_bytes(path: Path, limit: int = MAX_READ_BYTES) -> bytes:

@@ -27,15 +27,14 @@ def cache_folder() -> Path:
 def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) -> Dataset:
     """The dataset at `path`, read again only if `key` or a file's size or time has changed."""
     stamps = [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in walk(path.resolve())]
-    folder = (
-        cache_folder() / "datasets" / f"{re.sub(r'[^A-Za-z0-9-]', '_', name)}-{files.digest([key, stamps])}"
-    )
+    folder = cache_folder() / "datasets" / f"{re.sub(r'[^A-Za-z0-9-]', '_', name)}-{files.digest([key, stamps])}"
     try:
         return _open(folder)
     except (InputError, OSError, ValueError, EOFError):
         pass  # absent, or damaged and so made again
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
+        (folder.parent / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
         lock = folder.with_suffix(".lock").open("w")
     except OSError as error:
         raise InputError(

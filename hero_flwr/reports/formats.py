@@ -1,4 +1,13 @@
-"""Numbers as people read them. A missing one is a dash."""
+"""Results as people read them. A missing number is a dash."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def title(row: Mapping[str, Any]) -> str:
+    """A run's method, with what a reader must know before comparing it."""
+    marks = " + replay" * bool(row["replay"]) + " (approximation)" * (row["fidelity"] == "approximation")
+    return f"{row['method']}{marks}"
 
 
 def number(value: float | None, digits: int = 2) -> str:

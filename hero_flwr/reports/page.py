@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from jinja2 import Environment, StrictUndefined
 
 from hero_flwr.reports import figures
-from hero_flwr.reports.formats import number, size
+from hero_flwr.reports.formats import number, size, title
 from hero_flwr.reports.runs import Run
 
 _TEMPLATE = """<!doctype html>
@@ -18,6 +18,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 1120px; 
 table { border-collapse: collapse; margin: .6rem 0; display: block; overflow-x: auto }
 th, td { padding: .3rem .7rem; border-bottom: 1px solid #d8dde5; text-align: left; vertical-align: top }
 .n { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
+th.n { white-space: normal } th { vertical-align: bottom }
 .note { color: #566070 } .fault { white-space: pre-wrap }
 figure { display: inline-block; margin: .5rem 1rem .5rem 0; vertical-align: top }
 img { max-width: 100%; max-height: 900px; zoom: .72 }
@@ -26,10 +27,10 @@ details { border-top: 1px solid #d8dde5; padding: .6rem 0 } summary { font-weigh
 <h1>hero_flwr report</h1>
 <table id="results">
 <tr><th>Run</th><th>Dataset</th><th>Model</th><th>Stream</th>
-{% for title in ["AFA", "AF", "B10", "Accuracy, last round", "Best round (selected on test data)",
+{% for title in ["AFA", "AF", "B10", "Accuracy, last round", "Best accuracy, selected on test data",
 "Payload up", "Payload down"] %}<th class="n">{{ title }}</th>{% endfor %}</tr>
 {% for label, run in runs %}{% set s = run.summary %}
-<tr><td>{{ label }}{% if s.fidelity == "approximation" %} (approximation){% endif %}</td>
+<tr><td>{{ label }}</td>
 <td>{{ s.dataset }}</td><td>{{ s.model }}</td><td><code>{{ s.stream_hash[:8] }}</code></td>
 {% for key in ["afa", "af", "b10", "accuracy", "best_accuracy_on_test"] %}
 <td class="n">{{ s[key] | number }}</td>{% endfor %}
@@ -82,11 +83,9 @@ A client took {{ s.client_seconds_per_round | number(3) }} s a round, the server
 
 
 def render(runs: Sequence[Run]) -> str:
-    names = Counter(run.summary["method"] for run in runs)
-    labelled = [
-        (run.summary["method"] + (f" ({run.folder.name})" if names[run.summary["method"]] > 1 else ""), run)
-        for run in runs
-    ]
+    titles = [title(run.summary) for run in runs]
+    uses = Counter(titles)
+    labelled = [(f"{t} ({run.folder.name})" if uses[t] > 1 else t, run) for t, run in zip(titles, runs, strict=True)]
     shown = labelled[: figures.MOST_RUNS]
     drawn = [
         ("Learning curves", figures.learning_curves(shown)),

@@ -105,6 +105,16 @@ def test_the_cache_follows_the_files_and_mends_itself(tmp_path, monkeypatch):
     assert load("mnist", tmp_path / "data").y[-1] == 7
 
 
+def test_runs_and_a_cache_among_the_data_do_not_count_as_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("HERO_CACHE", str(tmp_path / "cache"))
+    write_idx(tmp_path)
+    first = load("mnist", tmp_path)
+    (tmp_path / "run").mkdir()
+    for name in ("run.json", ".lock", "scores.csv"):
+        (tmp_path / "run" / name).touch()
+    assert load("mnist", tmp_path).x.filename == first.x.filename
+
+
 def test_pickles_run_no_code(tmp_path):
     write_cifar10(tmp_path / "cifar")
     (tmp_path / "cifar" / "test_batch").write_bytes(pickle.dumps(Hostile(tmp_path / "owned")))
