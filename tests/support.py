@@ -1,5 +1,6 @@
 """What tests share: whole-run comparisons, the `hero` command, and method halves without an engine."""
 
+import contextlib
 import io
 import os
 import subprocess
@@ -64,6 +65,15 @@ def wait_until(condition, process=None, seconds=300):
 def rounds_done(folder):
     checkpoint = read_checkpoint(folder) if (folder / "state" / "checkpoint.safetensors").exists() else None
     return checkpoint["round"] if checkpoint else -1
+
+
+def running(processes, program):
+    """Those of `processes` that run `program`."""
+    found = []
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            found += [process] * any(program in word for word in process.cmdline())
+    return found
 
 
 def survivors(processes, seconds=30):

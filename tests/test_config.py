@@ -51,6 +51,8 @@ def test_a_config_as_people_save_it(tmp_path, content):
         ("method: nowhere.py:M", "There is no file"),
         ("seed: [1", "not valid YAML"),
         ("- 1", "key: value"),
+        ("", "key: value"),
+        ("method: {mu: 1}", r"For the method fedavg: .*Choose from: method\.name\."),
         ("seed: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("a: &a [*a]", "at most"),
         (b"\x00\x01\x02", "not YAML text"),

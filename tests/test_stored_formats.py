@@ -3,9 +3,9 @@
 import shutil
 
 import pytest
+from support import FIXTURES, client_states, rounds_done
 
 import hero_flwr
-from support import FIXTURES, client_states, rounds_done
 
 
 def test_a_half_finished_run_of_format_1_resumes_reports_and_lends_its_stream(tmp_path):

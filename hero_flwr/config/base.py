@@ -1,5 +1,6 @@
 """The base of all settings, and validation errors in the user's own keys."""
 
+import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar, get_args
 
@@ -90,4 +91,8 @@ def _nearest(key: str, known: Sequence[str]) -> str:
     elsewhere = [name for name in known if name.rpartition(".")[2] == leaf]
     if elsewhere:
         return f"Did you mean {' or '.join(elsewhere)}?"
-    return suggest(key, [name for name in known if name.startswith(f"{section}.")] or known)
+    siblings = {name.rpartition(".")[2]: name for name in known if name.rpartition(".")[0] == section}
+    if not section or not siblings:
+        return suggest(key, known)
+    close = difflib.get_close_matches(leaf.lower(), siblings, n=1, cutoff=0.5)
+    return f"Did you mean {siblings[close[0]]}?" if close else f"Choose from: {', '.join(siblings.values())}."

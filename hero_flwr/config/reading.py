@@ -71,10 +71,10 @@ def read(source: Source, anchor: bool = True) -> Keys:
         path = known[str(source)]
     try:
         content = _parse(_text(path))
-        if not isinstance(content, dict | None):
+        if not isinstance(content, dict):
             raise InputError("it must hold `key: value` lines, such as `seed: 1`.")
-        files.check_format((content or {}).get("format", files.FORMAT), "it")
-        keys = read(content or {})
+        files.check_format(content.get("format", files.FORMAT), "it")
+        keys = read(content)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return {key: _beside(path.parent, key, value) for key, value in keys.items()} if anchor else keys

@@ -73,9 +73,7 @@ class Dataset:
                 "It needs at least one sample, and one label for each."
             )
         if classes > MAX_CLASSES:
-            raise InputError(
-                f"{origin} has {classes:,} classes; the limit is {MAX_CLASSES:,}. Check the labels."
-            )
+            raise InputError(f"{origin} has {classes:,} classes; the limit is {MAX_CLASSES:,}. Check the labels.")
         for what, names in (
             ("y", self.class_names),
             ("domains", self.domain_names),
@@ -84,15 +82,8 @@ class Dataset:
             ids = getattr(self, what)
             if ids is None:
                 continue
-            if (
-                ids.shape != (count,)
-                or ids.dtype.kind not in "iu"
-                or ids.min() < 0
-                or ids.max() >= len(names)
-            ):
-                raise InputError(
-                    f"{origin}: {what} must be one whole number from 0 to {len(names) - 1} a sample."
-                )
+            if ids.shape != (count,) or ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(names):
+                raise InputError(f"{origin}: {what} must be one whole number from 0 to {len(names) - 1} a sample.")
             setattr(self, what, ids.astype(np.int64))
         if self.x.dtype.kind not in "biuf":
             raise InputError(f"{origin} has samples of type {self.x.dtype}. They must be numbers.")

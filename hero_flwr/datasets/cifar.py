@@ -21,14 +21,10 @@ def read(meta: str, batches: Sequence[str], label: str, folder_name: str, source
         path = find(meta_file.parent, batch, source.scratch)
         data, targets = map(np.asarray, _fields(path, "data", f"{label}s"))
         if data.dtype != np.uint8 or targets.ndim != 1 or data.shape != (len(targets), 3072):
-            raise InputError(
-                f"{path} does not hold one row of 3,072 bytes for each label. Use the original file."
-            )
+            raise InputError(f"{path} does not hold one row of 3,072 bytes for each label. Use the original file.")
         images.append(data.reshape(-1, 3, 32, 32))
         labels.append(targets)
-    names = [
-        name.decode() if isinstance(name, bytes) else name for name in _fields(meta_file, f"{label}_names")[0]
-    ]
+    names = [name.decode() if isinstance(name, bytes) else name for name in _fields(meta_file, f"{label}_names")[0]]
     train = sum(map(len, labels[:-1]))
     return Dataset(np.concatenate(images), np.concatenate(labels), train, names, "image", [0.5], [0.5])
 

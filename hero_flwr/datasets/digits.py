@@ -13,9 +13,7 @@ def read(_: Source) -> Dataset:
     # The file is read directly because importing scikit-learn would cost every worker a second.
     spec = importlib.util.find_spec("sklearn")
     assert spec and spec.origin
-    table = np.loadtxt(
-        Path(spec.origin).parent / "datasets/data/digits.csv.gz", delimiter=",", dtype=np.int64
-    )
+    table = np.loadtxt(Path(spec.origin).parent / "datasets/data/digits.csv.gz", delimiter=",", dtype=np.int64)
     labels = table[:, -1]
     is_test = np.zeros(len(table), bool)
     for digit in range(10):

@@ -37,9 +37,7 @@ def _retrieve(download: Download, target: Path) -> None:
     total = hashlib.new(algorithm, usedforsecurity=False)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{os.getpid()}{files.PARTIAL}")
-    bar = Progress(
-        *Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True), transient=True
-    )
+    bar = Progress(*Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True), transient=True)
     try:
         with urllib.request.urlopen(download.url, timeout=20) as response, partial.open("wb") as file, bar:
             task = bar.add_task(target.name, total=response.length)

@@ -25,13 +25,9 @@ def read(name: str, class_names: Sequence[str], source: Source) -> Dataset:
         _idx(_find(source, file, name), 3 if "images" in file else 1) for file in _FILES
     )
     if len(train_x) != len(train_y) or len(test_x) != len(test_y) or train_x.shape[1:] != test_x.shape[1:]:
-        raise InputError(
-            f"The image and label files in {source.path} do not match. Take all four from one copy."
-        )
+        raise InputError(f"The image and label files in {source.path} do not match. Take all four from one copy.")
     images = np.concatenate([train_x, test_x])[:, None]
-    return Dataset(
-        images, np.concatenate([train_y, test_y]), len(train_y), class_names, "image", [0.5], [0.5]
-    )
+    return Dataset(images, np.concatenate([train_y, test_y]), len(train_y), class_names, "image", [0.5], [0.5])
 
 
 def _find(source: Source, file: str, dataset: str) -> Path:
@@ -54,8 +50,7 @@ def _idx(path: Path, axes: int) -> np.ndarray:
 
 def _reader(name: str, description: str, class_names: Sequence[str], site: str, checksums: str) -> Reader:
     downloads = [
-        Download(f"{site}/{file}.gz", f"md5:{md5}")
-        for file, md5 in zip(_FILES, checksums.split(), strict=True)
+        Download(f"{site}/{file}.gz", f"md5:{md5}") for file, md5 in zip(_FILES, checksums.split(), strict=True)
     ]
     layout = f"a folder with {', '.join(_FILES)} (gzipped or not)"
     return Reader(name, partial(read, name, class_names), description, "image", layout, downloads)

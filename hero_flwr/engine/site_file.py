@@ -34,7 +34,7 @@ def read_site_file(path: Path) -> SiteFile:
         if value is not None and (not key.endswith(".name") or ".py:" in str(value)):
             keys[key] = str(path.absolute().parent / Path(str(value)).expanduser())
     try:
-        site = validate(SiteFile, nest({key: value for key, value in keys.items() if value is not None}))
+        site = validate(SiteFile, nest({k: v for k, v in keys.items() if v is not None or k.startswith("dataset.")}))
         for key in site.model.keys() - {"name", "weights"}:
             raise InputError(f"model.{key} is not a site's setting. Use model.name or model.weights.")
     except InputError as error:

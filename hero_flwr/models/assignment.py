@@ -62,16 +62,12 @@ def assign(settings: ModelSettings, clients: int) -> Assignment:
     resolved = ModelSettings(
         name=names[0] if isinstance(settings.name, str) else names,
         clients=single,
-        weights={
-            client: str(Path(file).expanduser().absolute()) for client, file in settings.weights.items()
-        },
+        weights={client: str(Path(file).expanduser().absolute()) for client, file in settings.weights.items()},
         feature_dim=width,
         head=settings.head,
         auxiliary=auxiliary,
     )
-    return Assignment(
-        resolved, members, ModelSpec(auxiliary or (group and group.auxiliary) or members[0], width)
-    )
+    return Assignment(resolved, members, ModelSpec(auxiliary or (group and group.auxiliary) or members[0], width))
 
 
 def _entry(key: str, name: str) -> Group | str:

@@ -72,7 +72,5 @@ def _assemble(architecture: Architecture, width: int | None, inputs: Inputs) -> 
             model = Model(made, architecture.head(width or native, inputs.classes), native, width or native)
         outputs = tuple(model.eval()(probe).shape[1:])
     if outputs != (inputs.classes,):
-        raise InputError(
-            f"The head of {architecture.name} gives {outputs}. It needs {inputs.classes} outputs."
-        )
+        raise InputError(f"The head of {architecture.name} gives {outputs}. It needs {inputs.classes} outputs.")
     return model.train()

@@ -37,9 +37,7 @@ GROUPS = [
     Group("HtFE-txt-4", ["fasttext", "logreg", "lstm", "bilstm"], "HtFE-txt-2, the LSTM and the BiLSTM"),
     Group("HtFE-txt-5-1", _transformers(*((n, 8) for n in _SIZES)), "Transformers of 1 to 16 layers"),
     Group("HtFE-txt-5-2", _transformers(*((4, n) for n in _SIZES)), "Transformers of 1 to 16 heads"),
-    Group(
-        "HtFE-txt-5-3", _transformers(*((n, n) for n in _SIZES)), "Transformers of 1 to 16 layers and heads"
-    ),
+    Group("HtFE-txt-5-3", _transformers(*((n, n) for n in _SIZES)), "Transformers of 1 to 16 layers and heads"),
     Group(
         "HtFE-txt-6",
         ["fasttext", "lstm", "bilstm", "transformer2-h8", "logreg", "gru"],

@@ -38,9 +38,7 @@ def resnet(depth: int, small_stem: bool, inputs: Inputs) -> nn.Module:
 
 
 ARCHITECTURES = [
-    Architecture(
-        f"resnet{depth}{suffix}", partial(resnet, depth, bool(suffix)), f"ResNet-{depth}, {stem}", ("image",)
-    )
+    Architecture(f"resnet{depth}{suffix}", partial(resnet, depth, bool(suffix)), f"ResNet-{depth}, {stem}", ("image",))
     for depth in _BLOCKS
     for suffix, stem in (("", "7×7 stem with max pooling"), ("-cifar", "3×3 stem without pooling"))
 ]

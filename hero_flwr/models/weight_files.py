@@ -14,9 +14,7 @@ def load_weights(model: Model, file: str) -> None:
     state = _read(Path(file))
     target = model if any(name.startswith("extractor.") for name in state) else model.extractor
     expected = target.state_dict()
-    wrong = [
-        name for name, value in expected.items() if name not in state or state[name].shape != value.shape
-    ]
+    wrong = [name for name, value in expected.items() if name not in state or state[name].shape != value.shape]
     wrong += [name for name in state if name not in expected]
     if wrong:
         raise InputError(
@@ -25,9 +23,7 @@ def load_weights(model: Model, file: str) -> None:
         )
     broken = [name for name, value in state.items() if not value.isfinite().all()]
     if broken:
-        raise InputError(
-            f"The weights in {file} have NaN or infinity in {listing(broken, 4)}. Use another checkpoint."
-        )
+        raise InputError(f"The weights in {file} have NaN or infinity in {listing(broken, 4)}. Use another checkpoint.")
     target.load_state_dict(state)
 
 
@@ -35,9 +31,7 @@ def _read(path: Path) -> dict[str, torch.Tensor]:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check model.weights.")
     try:
-        state = (
-            load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-        )
+        state = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
     except Exception:  # torch's own message suggests loading without the guard
         state = None
     if isinstance(state, dict):
@@ -45,7 +39,5 @@ def _read(path: Path) -> dict[str, torch.Tensor]:
     if not isinstance(state, dict) or not all(
         isinstance(name, str) and isinstance(value, torch.Tensor) for name, value in state.items()
     ):
-        raise InputError(
-            f"{path} does not hold plain weights. Save them with torch.save(model.state_dict(), ...)."
-        )
+        raise InputError(f"{path} does not hold plain weights. Save them with torch.save(model.state_dict(), ...).")
     return {name.removeprefix("module."): value for name, value in state.items()}

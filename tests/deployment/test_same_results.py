@@ -9,7 +9,7 @@ import pandas as pd
 import psutil
 import pytest
 from federation import Federation
-from support import QUICK, outcome, pairs, rounds_done, start_hero, survivors, wait_until
+from support import QUICK, outcome, pairs, rounds_done, running, start_hero, survivors, wait_until
 
 import hero_flwr
 
@@ -30,7 +30,7 @@ def test_deploy_local_equals_simulation_and_leaves_nothing_running(run, tmp_path
     process = start_hero("deploy", "local", *pairs(keys), "--out", out)
     wait_until(lambda: rounds_done(out) >= 1, process)
     family = psutil.Process(process.pid).children(recursive=True)
-    assert sum("flower-supernode" in member.cmdline() for member in family if member.is_running()) == 2
+    assert len(running(family, "flower-supernode")) == 2
     assert process.wait(600) == 0, process.stderr.read()
     assert not survivors(family, 1)
 

@@ -21,6 +21,7 @@ from support import (
     outcome,
     pairs,
     rounds_done,
+    running,
     start_hero,
     survivors,
     wait_until,
@@ -103,7 +104,7 @@ def test_ctrl_c_and_a_killed_worker_end_the_run_cleanly(run, tmp_path):
         if victim == "all":
             os.killpg(process.pid, signal.SIGINT)
         else:
-            next(member for member in family if "ClientAppActor" in member.cmdline()[0]).kill()
+            running(family, "ray::ClientAppActor")[0].kill()
         error = process.communicate(timeout=120)[1]  # the client alone would hang for 300 s
         assert (process.returncode, message in error, "Traceback" in error) == (1, True, False), error
         assert not survivors(family)

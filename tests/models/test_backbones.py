@@ -21,12 +21,7 @@ INPUTS = {
     "text": Inputs("text", (4,), 3, 20),
 }
 BACKBONES = sorted(
-    {
-        member.partition("-htc")[0]
-        for name, group in groups().items()
-        if "Ht" in name
-        for member in group.members
-    }
+    {member.partition("-htc")[0] for name, group in groups().items() if "Ht" in name for member in group.members}
 )
 IMAGE_WIDTHS = {
     **dict.fromkeys(["cnn", "resnet10", "resnet18", "resnet34"], 512),
@@ -130,9 +125,7 @@ def test_only_a_final_relu_keeps_logits_from_being_negative():
 
 
 @pytest.mark.filterwarnings("ignore:The tensor attributes .*_flat_weights")
-@pytest.mark.parametrize(
-    "name", ["mobilenet-v2", "harcnn2-s2", "fasttext", "lstm", "gru", "bilstm", "transformer1-h8"]
-)
+@pytest.mark.parametrize("name", ["mobilenet-v2", "harcnn2-s2", "fasttext", "lstm", "gru", "bilstm", "transformer1-h8"])
 def test_an_exported_model_takes_any_batch_size(name):
     inputs = inputs_for(name)
     model = build(ModelSpec(name, 512), inputs, seed=0).eval()

@@ -19,9 +19,7 @@ SAVERS = {"weights.safetensors": save_file, "weights.pt": torch.save}
 
 def own(factory, seed=0, weights=None):
     """Client 1's model, where client 0 has a built-in one."""
-    settings = ModelSettings(
-        clients={1: f"{EXAMPLE}:{factory}"}, weights={1: str(weights)} if weights else {}
-    )
+    settings = ModelSettings(clients={1: f"{EXAMPLE}:{factory}"}, weights={1: str(weights)} if weights else {})
     return build(assign(settings, clients=2).of(1), INPUTS, seed)
 
 

@@ -68,9 +68,7 @@ def test_the_bilstm_equals_torchs_bidirectional_layer_at_the_last_token():
 def test_transformer_positions_are_sinusoids():
     angle = 3 / 10_000 ** (2 / 512)
     expected = [math.sin(3), math.cos(3), math.sin(angle), math.cos(angle)]
-    assert model_of("transformer1-h1").extractor.positions[3, :4].tolist() == pytest.approx(
-        expected, abs=1e-6
-    )
+    assert model_of("transformer1-h1").extractor.positions[3, :4].tolist() == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_transformers_name_gives_its_layers_and_heads():
