@@ -9,7 +9,12 @@ from common import print_table, work_folder
 import hero_flwr
 
 SETTINGS = {"Easy": (100, 0), "Mild": (10, 0.5), "Rho-hard": (100, 1), "Joint-hard": (0.1, 1)}
-METHODS = {"Local-Only": {"method": "local"}, "FedAvg": {}, "FedAvg, `train.replay=100`": {"train.replay": 100}}
+METHODS = {
+    "Local-Only": {"method": "local"},
+    "FedAvg": {},
+    "FedAvg, `method.weighting=equal`": {"method.weighting": "equal"},
+    "FedAvg, `train.replay=100`": {"train.replay": 100},
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

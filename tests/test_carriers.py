@@ -36,6 +36,12 @@ def test_batch_norm_statistics_are_averaged_and_counters_stay_integers():
     assert (counter.shape, counter.dtype, counter) == ((), np.int64, 7)
 
 
+def test_equal_weighting_ignores_the_sizes():
+    strategy = make_strategy("fedavg", method__weighting="equal")
+    strategy.aggregate([Reply(k, 1 + 2 * k, {"weights": Weights({"w": np.float32(4 * k)})}) for k in range(2)])
+    assert strategy.weights["w"] == 2
+
+
 def test_absent_classes_are_masked_and_old_rows_kept():
     table = rows(Prototypes, [0, 3], [[1, 1], [2, 2]]).updated(rows(Prototypes, [3], [[5, 5]]))
     dense, known = table.dense(4)

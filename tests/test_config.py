@@ -52,7 +52,7 @@ def test_a_config_as_people_save_it(tmp_path, content):
         ("seed: [1", "not valid YAML"),
         ("- 1", "key: value"),
         ("", "key: value"),
-        ("method: {mu: 1}", r"For the method fedavg: .*Choose from: method\.name\."),
+        ("method: {mu: 1}", r"For the method fedavg: .*Choose from: method\.weighting, method\.name\."),
         ("seed: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("a: &a [*a]", "at most"),
         (b"\x00\x01\x02", "not YAML text"),

@@ -1,4 +1,14 @@
+from typing import Literal
+
+from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import Method
+
+
+class FedAvgSettings(Settings):
+    weighting: Literal["counts", "equal"] = setting(
+        "counts", "Whether a client's weight in the mean is its number of samples, or 1.", source="FedAvg's paper"
+    )
+
 
 METHOD = Method(
     name="fedavg",
@@ -6,6 +16,7 @@ METHOD = Method(
     paper="McMahan et al., 2017",
     strategy="hero_flwr.strategies.fedavg:FedAvg",
     client="hero_flwr.clients.fedavg:FedAvgClient",
+    settings=FedAvgSettings,
     scored="global",
     needs=["same_model"],
 )

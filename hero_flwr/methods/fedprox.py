@@ -1,8 +1,9 @@
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.methods.base import Method
+from hero_flwr.methods.fedavg import FedAvgSettings
 
 
-class FedProxSettings(Settings):
+class FedProxSettings(FedAvgSettings):
     mu: float = setting(
         0.01, "μ in CE + (μ/2)·‖w − w_global‖².", source="the default of the official code's optimizer", ge=0
     )

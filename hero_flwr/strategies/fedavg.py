@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
 from hero_flwr.carriers import Carriers, Reply, Weights
+from hero_flwr.methods.fedavg import FedAvgSettings
 from hero_flwr.strategies.base import S, Strategy
 
 
@@ -17,7 +18,9 @@ class FedAvg(Strategy[S]):
         return {"weights": self.weights} if exchange == "train" else {}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        self.weights = Weights.mean([reply["weights"] for reply in replies], [reply.examples for reply in replies])
+        equal = isinstance(self.settings, FedAvgSettings) and self.settings.weighting == "equal"
+        shares = None if equal else [reply.examples for reply in replies]
+        self.weights = Weights.mean([reply["weights"] for reply in replies], shares)
 
     def evaluation_carriers(self, client: int) -> Carriers:
         return {"weights": self.weights}
