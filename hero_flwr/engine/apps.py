@@ -1,5 +1,7 @@
 """The ServerApp and the ClientApp. Every engine runs these two; `flwr run` finds them as `server` and `client`."""
 
+import gc
+import importlib
 import logging
 import os
 from collections.abc import Callable, Mapping
@@ -25,6 +27,8 @@ def client_app(folder: Path | None = None, environment: Mapping[str, str] | None
         if environment is not None:
             os.environ.update(environment)
             logging.getLogger("flwr").setLevel(logging.ERROR)  # or each worker warns of its orderly end
+        if "site" in context.node_config:
+            _import_without_collecting("hero_flwr.engine.node")
         from hero_flwr.engine.node import reply_to
 
         job = folder or _run_folder(context)
@@ -34,6 +38,16 @@ def client_app(folder: Path | None = None, environment: Mapping[str, str] | None
     for register in (app.train, app.evaluate, app.query):
         register()(handle)
     return app
+
+
+def _import_without_collecting(module: str) -> None:
+    """A deployed site imports torch for every message, and garbage collection is a fifth of that time."""
+    gc.disable()
+    try:
+        importlib.import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _run_folder(context: Context) -> Path:
