@@ -19,6 +19,14 @@ likewise for `dataset`, `model` and `engine`. An override that names another met
 other keys in that section. A relative path means the working directory's file, or else the one beside the config.
 A config may have 1 MiB.
 
+A config that serves several methods holds their own keys under `per_method`. The chosen method's part beats the
+rest of the file, and `KEY=VALUE` beats both:
+
+```yaml
+per_method:
+  fedprox: {method.mu: 0.1, train.lr: 0.01}
+```
+
 `method.*` settings are on [each method's page](methods.md), and `dataset.*` settings in
 [datasets.md](datasets.md) and [own-data.md](own-data.md). `python docs/generate.py` writes this page.
 

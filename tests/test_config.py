@@ -103,3 +103,30 @@ def test_lists(kind, name):
 def test_data_describes_a_dataset():
     facts = json.loads(hero("data", "digits", "--json").stdout)
     assert (facts["train"], facts["test"], facts["classes"]) == (1352, 445, 10)
+
+
+PER_METHOD = {
+    "train.lr": 0.5,
+    "per_method": {"FedProx": {"method.mu": 7, "train": {"lr": 0.25}}, "own.py:METHOD": {"train.epochs": 9}},
+}
+
+
+def test_a_methods_own_section_beats_the_file_and_loses_to_an_override():
+    def chosen(**overrides):
+        config = resolve_method(gather(PER_METHOD, overrides))
+        return config.train.lr, config.method.options.get("mu")
+
+    assert chosen() == (0.5, None)
+    assert chosen(method="fedprox") == (0.25, 7)
+    assert chosen(method="fedprox", train={"lr": 0.125}) == (0.125, 7)
+    assert chosen(method="fedprox", per_method={"fedprox": {"method.mu": 3}}) == (0.25, 3)
+    assert gather(PER_METHOD, {"method": "some/folder/own.py:METHOD"})["train.epochs"] == 9
+
+
+@pytest.mark.parametrize(
+    ("section", "message"),
+    [({"fedporx": {"train.lr": 1}}, "fedporx names no method.*fedprox"), ({"fd": 3}, "by method"), (3, "by method")],
+)
+def test_a_section_that_no_method_would_read_is_refused(section, message):
+    with pytest.raises(InputError, match=message):
+        resolve_method(gather({"per_method": section}, {}))

@@ -113,7 +113,11 @@ class Client(NumPyClient, Generic[S]):
     def end_task(self, carriers: Parcel) -> None:
         """Runs on every client at a stage's end, before evaluation, with the evaluation's carriers."""
         if self.memory.budget:
-            self.memory.add(self.shard, self.rng("memory").permutation(len(self.shard)))
+            self.memory.add(self.shard, self.exemplars(carriers))
+
+    def exemplars(self, carriers: Parcel) -> np.ndarray:
+        """Positions in `shard` that are offered to the replay memory, best first within each class."""
+        return self.rng("memory").permutation(len(self.shard))
 
     def predictor(self, carriers: Parcel) -> nn.Module:
         """A module from inputs to a score for every class. Whatever this changes is discarded."""

@@ -12,6 +12,7 @@ import yaml
 
 from hero_flwr import files, lookup
 from hero_flwr.config.presets import presets
+from hero_flwr.config.sections import MethodChoice
 from hero_flwr.errors import InputError, suggest
 
 Keys = dict[str, Any]
@@ -47,14 +48,18 @@ _Loader.add_constructor("!float", lambda _, node: float(node.value))
 
 
 def gather(source: Source, overrides: Mapping[str, Any]) -> Keys:
-    """What the user set: `source`, then `overrides` on top."""
+    """What the user set: `source`, then the chosen method's part of `per_method`, then `overrides`."""
     base, top = read(source), flatten(overrides)
     for section in ("method", "dataset"):
         name = f"{section}.name"
         if name in base and top.get(name, base[name]) != base[name]:
             # The file's other keys in this section were meant for the method or dataset that it named.
             base = {key: value for key, value in base.items() if not key.startswith(f"{section}.")}
-    return base | top
+    keys = base | top
+    prefix = f"per_method.{lookup.portable(str(keys.get('method.name', MethodChoice().name)))}.".lower()
+    chosen = [key for key in keys if key.lower().startswith(prefix)]
+    own = {key[len(prefix) :]: keys.pop(key) for key in chosen}
+    return keys | {key: value for key, value in flatten(own).items() if key not in top}
 
 
 def read(source: Source, anchor: bool = True) -> Keys:

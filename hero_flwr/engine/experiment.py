@@ -9,8 +9,8 @@ from hero_flwr.config import Config, Settings, validate
 from hero_flwr.config.reading import Keys, flatten, nest
 from hero_flwr.config.sections import MethodChoice
 from hero_flwr.datasets import Dataset
-from hero_flwr.errors import InputError
-from hero_flwr.methods import Method, method_for
+from hero_flwr.errors import InputError, suggest
+from hero_flwr.methods import Method, method_for, methods
 from hero_flwr.streams import Stream
 
 
@@ -35,12 +35,25 @@ def method_settings(method: Method, config: Config) -> Settings:
 
 def resolve_method(keys: Keys) -> Config:
     """The user's keys beat the method's defaults, which beat the shared ones."""
+    keys = _without_other_methods(keys)
     name = validate(Config, nest(keys)).method.name
     method = method_for(name)
     config = validate(Config, nest(flatten(method.defaults) | keys))
     name = lookup.anchored(name) if lookup.is_reference(name) else method.name
     choice = MethodChoice(name=name, **method_settings(method, config).model_dump(mode="json"))
     return config.model_copy(update={"method": choice})
+
+
+def _without_other_methods(keys: Keys) -> Keys:
+    """What `gather` leaves of `per_method` is for other methods. A mistyped name there would never apply."""
+    others = [key for key in keys if key.partition(".")[0] == "per_method"]
+    for key in others:
+        name, _, rest = key.removeprefix("per_method").removeprefix(".").partition(".")
+        if not rest:
+            raise InputError(f"{key} must hold settings by method, as in per_method.fedprox.train.lr=0.1.")
+        if not lookup.is_reference(key) and name.lower() not in methods():
+            raise InputError(f"per_method.{name} names no method. {suggest(name, methods())}")
+    return {key: value for key, value in keys.items() if key not in others}
 
 
 def prepare(keys: Keys, stream_folder: Path | None = None) -> Experiment:

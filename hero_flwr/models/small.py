@@ -1,4 +1,4 @@
-"""The MLP and HtFLlib's four-layer CNN."""
+"""The MLP, HtFLlib's four-layer CNN, and a smaller CNN with BatchNorm."""
 
 import math
 
@@ -23,7 +23,18 @@ def cnn(inputs: Inputs) -> nn.Module:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(channels * math.prod(sides), 512), nn.ReLU())
 
 
+def cnn_bn(inputs: Inputs) -> nn.Module:
+    """Cheap on a CPU, and with the running statistics that data-free synthesis needs."""
+    channels, *sides = inputs.shape
+    layers: list[nn.Module] = []
+    for width in (16, 32, 64):
+        layers += [nn.Conv2d(channels, width, 3, 2, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU()]
+        channels, sides = width, [(side + 1) // 2 for side in sides]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(channels * math.prod(sides), 64), nn.ReLU())
+
+
 ARCHITECTURES = [
     Architecture("mlp", mlp, "One hidden layer of 128 units", ("image", "sensor", "table")),
     Architecture("cnn", cnn, "Two 5×5 convolutions and a dense layer of 512 units", ("image",)),
+    Architecture("cnn-bn", cnn_bn, "Three strided 3×3 convolutions with BatchNorm, and 64 dense units", ("image",)),
 ]

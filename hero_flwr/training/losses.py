@@ -24,6 +24,10 @@ class Columns:
     def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
         return functional.cross_entropy(self.of(logits), self.positions(labels))
 
+    def one_hot(self, labels: Tensor) -> Tensor:
+        """Targets for a binary cross-entropy over these columns."""
+        return (labels[:, None] == self.index).float()
+
 
 def kl_divergence(student: Tensor, teacher: Tensor, temperature: float = 1.0, detach: bool = True) -> Tensor:
     """KL(softmax(teacher/τ) ‖ softmax(student/τ)) of logits, summed over classes, averaged over the batch."""

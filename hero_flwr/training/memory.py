@@ -39,6 +39,13 @@ class ReplayMemory:
             ranks[labels == label] = np.arange((labels == label).sum())
         if len(self):
             offered, ranks = (self.samples(shard) + offered, np.concatenate([self._state["memory"]["ranks"], ranks]))
+        self._store(offered, ranks)
+
+    def replace(self, candidates: Shard, preference: np.ndarray) -> None:
+        """Hold only the first `budget` of the distinct positions `preference`, whatever their classes."""
+        self._store(candidates[torch.from_numpy(preference).to(candidates.y.device)], np.arange(len(preference)))
+
+    def _store(self, offered: Shard, ranks: np.ndarray) -> None:
         keep = np.argsort(ranks, kind="stable")[: self.budget]
-        kept = offered[torch.from_numpy(keep).to(shard.y.device)]
+        kept = offered[torch.from_numpy(keep).to(offered.y.device)]
         self._state["memory"] = {"x": kept.x, "y": kept.y, "ranks": ranks[keep]}
