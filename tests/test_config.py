@@ -130,3 +130,21 @@ def test_a_methods_own_section_beats_the_file_and_loses_to_an_override():
 def test_a_section_that_no_method_would_read_is_refused(section, message):
     with pytest.raises(InputError, match=message):
         resolve_method(gather({"per_method": section}, {}))
+
+
+def test_a_config_extends_a_file_beside_it_which_extends_a_preset(tmp_path):
+    (tmp_path / "base" / "data").mkdir(parents=True)
+    (tmp_path / "base" / "b.yaml").write_text("extends: fashion-mlp\ndataset.path: data\nstream: {rho: 1, alpha: 3}\n")
+    (tmp_path / "c.yaml").write_text("extends: base/b.yaml\nstream.alpha: 0.1\n")
+    own = {"dataset.path": str(tmp_path / "base" / "data"), "stream.rho": 1, "stream.alpha": 0.1}
+    assert read(tmp_path / "c.yaml") == read("fashion-mlp") | own
+    assert "dataset.path" not in read({"extends": tmp_path / "c.yaml", "dataset": "digits"})
+
+
+@pytest.mark.parametrize(
+    ("parent", "message"),
+    [("c.yaml", "in a circle"), ("fashion-mpl", "Did you mean fashion-mlp"), ("[demo, demo]", "one preset or file")],
+)
+def test_a_bad_parent_is_refused(tmp_path, parent, message):
+    with pytest.raises(InputError, match=rf"c\.yaml: .*{message}"):
+        config_of(tmp_path, f"extends: {parent}\n")

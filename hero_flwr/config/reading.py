@@ -20,7 +20,9 @@ Source = str | os.PathLike[str] | Mapping[str, Any] | None
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
-_NAMED = ("dataset", "model", "method", "engine")
+MAX_PARENTS = 20
+_NAMED = re.compile(r"((per_method\..+\.)?(sweep|tune)\.)?(dataset|model|method|engine)")
+_AXIS = re.compile(r"(?P<method>per_method\..+?\.|)(?P<kind>sweep|tune)\.(?P<key>.+)")
 _RECORDS = ("format", "versions", "benchmark_version", "fingerprint", "description")
 
 
@@ -49,40 +51,68 @@ _Loader.add_constructor("!float", lambda _, node: float(node.value))
 
 def gather(source: Source, overrides: Mapping[str, Any]) -> Keys:
     """What the user set: `source`, then the chosen method's part of `per_method`, then `overrides`."""
-    base, top = read(source), flatten(overrides)
-    for section in ("method", "dataset"):
-        name = f"{section}.name"
-        if name in base and top.get(name, base[name]) != base[name]:
-            # The file's other keys in this section were meant for the method or dataset that it named.
-            base = {key: value for key, value in base.items() if not key.startswith(f"{section}.")}
-    keys = base | top
+    top = flatten(overrides)
+    keys = layered(read(source), top)
     prefix = f"per_method.{lookup.portable(str(keys.get('method.name', MethodChoice().name)))}.".lower()
     chosen = [key for key in keys if key.lower().startswith(prefix)]
     own = {key[len(prefix) :]: keys.pop(key) for key in chosen}
     return keys | {key: value for key, value in flatten(own).items() if key not in top}
 
 
+def layered(base: Keys, top: Keys) -> Keys:
+    """`top` over `base`. A plain value narrows the axis of that key to itself, and ends its tuning."""
+    for section in ("method", "dataset"):
+        name = f"{section}.name"
+        if name in base and top.get(name, base[name]) != base[name]:
+            # The file's other keys in this section were meant for the method or dataset that it named.
+            base = {key: value for key, value in base.items() if not key.startswith(f"{section}.")}
+    keys = dict(base)
+    for key in base:
+        axis = _AXIS.fullmatch(key)
+        given = [top[plain] for plain in (axis["method"] + axis["key"], axis["key"]) if plain in top] if axis else []
+        if axis and given:
+            keys[key] = given[:1]
+            if axis["kind"] == "tune":
+                del keys[key]
+    return keys | top
+
+
 def read(source: Source, anchor: bool = True) -> Keys:
-    """A mapping, a file or a preset. `anchor=False` leaves a file's relative paths as they are."""
+    """A mapping, a file or a preset, over what it `extends`. `anchor=False` leaves relative paths as they are."""
+    return _read(source, anchor, ())
+
+
+def _read(source: Source, anchor: bool, within: tuple[Path, ...]) -> Keys:
+    """`within` are the files that extend this one."""
     if source is None or source == "":
         return {}
     if isinstance(source, Mapping):
-        return flatten({key: value for key, value in source.items() if key not in _RECORDS})
+        return _extended(source, None, anchor, within)
     path = Path(source).expanduser()
     if not path.is_file():
         known = presets()
         if str(source) not in known:
             raise InputError(f"{source} is neither a file nor a preset. {suggest(path.stem, known)}")
         path = known[str(source)]
+    if path.resolve() in within or len(within) > MAX_PARENTS:
+        raise InputError(f"`extends` leads in a circle, or through over {MAX_PARENTS} files. Remove one.")
     try:
         content = _parse(_text(path))
         if not isinstance(content, dict):
             raise InputError("it must hold `key: value` lines, such as `seed: 1`.")
         files.check_format(content.get("format", files.FORMAT), "it")
-        keys = read(content)
+        return _extended(content, path.parent if anchor else None, anchor, (*within, path.resolve()))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return {key: _beside(path.parent, key, value) for key, value in keys.items()} if anchor else keys
+
+
+def _extended(content: Mapping[str, Any], folder: Path | None, anchor: bool, within: tuple[Path, ...]) -> Keys:
+    keys = flatten({key: value for key, value in content.items() if key not in _RECORDS})
+    keys = {key: _beside(folder, key, value) for key, value in keys.items()} if folder else keys
+    parent = keys.pop("extends", None)
+    if not isinstance(parent, str | None) or isinstance(content.get("extends"), Mapping):
+        raise InputError("extends must name one preset or file, as in `extends: core-cpu`.")
+    return layered(_read(parent, anchor, within), keys)
 
 
 def parse_overrides(pairs: Iterable[str]) -> Keys:
@@ -93,7 +123,8 @@ def parse_overrides(pairs: Iterable[str]) -> Keys:
         if not equals or not key.strip():
             raise InputError(f"{pair!r} is not KEY=VALUE. Write it without spaces, as in train.lr=0.01.")
         try:
-            literal = key.endswith(".path") and text not in ("", "null")
+            is_path = (key.endswith(".path") and not key.startswith("sweep.")) or key.startswith("paths.")
+            literal = is_path and text not in ("", "null")
             keys |= flatten({key.strip(): text if literal else _parse(text)})
         except InputError as error:
             raise InputError(f"{pair}: {error}") from None
@@ -109,7 +140,7 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Keys:
         elif value is None and "." not in key and key != "seed":
             found = {}  # a section whose lines are all commented out
         else:
-            found = {f"{key}.name" if key in _NAMED else key: _plain(value)}
+            found = {f"{key}.name" if _NAMED.fullmatch(key) else key: _plain(value)}
         for repeated in found.keys() & keys.keys():
             raise InputError(f"{repeated} is given twice. Keep one.")
         keys |= found
@@ -175,6 +206,9 @@ def _beside(folder: Path, key: str, value: Any) -> Any:
         return [_beside(folder, key, item) for item in value]
     if not isinstance(value, str):
         return value
-    is_path = key == "dataset.path" or key.startswith("model.weights.")
+    key = key.removeprefix("sweep.")
+    if key in ("extends", "preset"):  # a folder may have a preset's name
+        return str(folder / value) if not Path(value).is_file() and (folder / value).is_file() else value
+    is_path = key == "dataset.path" or key.startswith(("model.weights.", "paths."))
     path = Path(value) if is_path else lookup.source_file(value)
     return str(folder / value) if path and not path.exists() and (folder / path).exists() else value
