@@ -13,6 +13,7 @@ from hero_flwr.config import Settings
 from hero_flwr.errors import InputError
 
 Modality = Literal["image", "sensor", "table", "text"]
+Tier = Literal["core", "portability", "extended", "htfl"]
 MAX_CLASSES = 10_000
 
 
@@ -141,3 +142,8 @@ class Reader:
     needs_files: bool = True
     """False for data that ships with a package or is computed. It has no path and is not cached."""
     version: int = 1
+    tier: Tier | None = None
+    """Its place in HERO's registry, or `htfl` if only HtFLlib uses it. None for a user's own data."""
+    metric: str = "accuracy"
+    origin: str = ""
+    """Where to get files that are not downloaded, as a short phrase."""

@@ -28,7 +28,7 @@ _BATCH = 512
 
 
 def decode(
-    source: Source, paths: Sequence[Path], size: int, channels: int, notes: list[str], bit_depth: int = 16
+    source: Source, paths: Sequence[Path | str], size: int, channels: int, notes: list[str], bit_depth: int = 16
 ) -> np.ndarray:
     """uint8 [N, channels, size, size], on disk. `bit_depth` is how many bits of a 16-bit image are in use."""
     shape = (len(paths), channels, size, size)
@@ -69,7 +69,7 @@ def _check_room(source: Source, size: int) -> None:
         )
 
 
-def _pixels(path: Path, size: int, channels: int, bit_depth: int) -> tuple[np.ndarray, int]:
+def _pixels(path: Path | str, size: int, channels: int, bit_depth: int) -> tuple[np.ndarray, int]:
     """The image as [channels, size, size], and its largest value if it has 16 bits, else 0."""
     from PIL import Image, ImageOps
 
@@ -93,7 +93,7 @@ def _pixels(path: Path, size: int, channels: int, bit_depth: int) -> tuple[np.nd
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1), peak
 
 
-def _eight_bits(image: "Image", path: Path, bit_depth: int) -> tuple["Image", int]:
+def _eight_bits(image: "Image", path: Path | str, bit_depth: int) -> tuple["Image", int]:
     """Pillow's own conversion would clip every value above 255 to white."""
     from PIL.Image import fromarray
 

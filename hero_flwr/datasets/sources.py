@@ -1,6 +1,7 @@
 """A user's files as they lie: in any subfolder, in any letter case, gzipped, or still in an archive."""
 
 import gzip
+import os
 import shutil
 import tarfile
 import zipfile
@@ -8,28 +9,40 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from hero_flwr import files
 from hero_flwr.errors import InputError, listing
 
 UNREADABLE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError)
 MAX_FILES = 5_000_000
 MAX_READ_BYTES = 8 << 30
-_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
+ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
+_STRAYS = {"thumbs.db", "desktop.ini", "__macosx", "lost+found"}
 
 
 def walk(path: Path) -> Iterator[Path]:
     """Every file at or below `path`, in a fixed order, less stray files. Links are followed once."""
-    pending, seen, count = [path], set(), 0
+    return map(Path, walk_names(path))
+
+
+def walk_names(path: Path) -> Iterator[str]:
+    """`walk` in plain strings, which are several times faster and smaller for a million files."""
+    pending: list[Path | os.DirEntry[str]] = [path]
+    seen, count = set(), 0
     while pending:
         entry = pending.pop()
-        if entry.is_dir():
-            if (real := entry.resolve()) not in seen and not (entry != path and _is_ours(entry)):
-                seen.add(real)
-                pending.extend(reversed(files.visible_entries(entry)))
-        elif entry.is_file():
+        if _is_file(entry):
             if (count := count + 1) > MAX_FILES:
                 raise InputError(f"{path} holds over {MAX_FILES:,} files. Name the dataset's own folder.")
-            yield entry
+            yield os.fspath(entry)
+        elif (folder := Path(entry)).is_dir():
+            if (real := folder.resolve()) not in seen and not (folder != path and _is_ours(folder)):
+                seen.add(real)
+                visible = [e for e in os.scandir(folder) if e.name[0] != "." and e.name.lower() not in _STRAYS]
+                pending.extend(sorted(visible, key=lambda e: e.name, reverse=True))
+
+
+def _is_file(entry: Path | os.DirEntry[str]) -> bool:
+    """A directory entry knows its kind without a system call, but raises an error on a loop of links."""
+    return (Path(entry) if entry.is_symlink() else entry).is_file()
 
 
 def _is_ours(folder: Path) -> bool:
@@ -67,9 +80,9 @@ def unpacked(path: Path, scratch: Path) -> Path:
     """A folder in `scratch` with the content of the archives at or below `path`, and of those in them."""
     target = scratch / "unpacked"
     if not target.exists():
-        target.mkdir()
+        target.mkdir(parents=True)
         for level, root in enumerate((path, target)):
-            archives = [file for file in walk(root) if file.name.lower().endswith(_ARCHIVES)]
+            archives = [file for file in walk(root) if file.name.lower().endswith(ARCHIVES)]
             for number, archive in enumerate(archives):
                 _unpack(archive, target / f"{level}-{number}")
     return target

@@ -105,3 +105,16 @@ def _holds_numbers(line: str, count: int) -> bool:
         return len(list(map(float, line.split()))) == count
     except ValueError:
         return False
+
+
+def matched_lines(path: Path, pattern: str, form: str, notes: list[str]) -> list[tuple[str, ...]]:
+    """The groups of `pattern` in each line that is not blank. `form` describes such a line to the user."""
+    rows, matcher = [], re.compile(pattern, re.IGNORECASE)
+    for number, line in enumerate(map(str.strip, read_text(path, notes).split("\n")), 1):
+        if match := matcher.fullmatch(line):
+            rows.append(match.groups(""))
+        elif line:
+            raise InputError(f"{path}, line {number}, is {line[:60]!r} and not {form}. Use the original file.")
+    if not rows:
+        raise InputError(f"{path} is empty. Copy or download it again.")
+    return rows
