@@ -1,7 +1,7 @@
 """What there is: methods, datasets, models and presets, and what a dataset holds."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
@@ -10,6 +10,9 @@ from hero_flwr.config import DatasetSettings, Settings, validate
 from hero_flwr.config.base import source_of
 from hero_flwr.config.presets import presets
 from hero_flwr.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from hero_flwr.datasets import Reader
 
 
 def catalogue(kind: str) -> list[dict[str, Any]]:
@@ -67,14 +70,25 @@ def _datasets() -> list[dict[str, Any]]:
         {
             "name": reader.name,
             "description": reader.description,
+            "tier": reader.tier,
             "modality": reader.modality,
             "scenario": reader.scenario,
+            "metric": reader.metric,
             "obtain": "download" if reader.downloads else "dataset.path" if reader.needs_files else "built in",
+            "how_to_obtain": _how_to_obtain(reader),
             "layout": reader.layout,
             "settings": _options(reader.options),
         }
         for reader in readers().values()
     ]
+
+
+def _how_to_obtain(reader: "Reader") -> str:
+    if reader.downloads:
+        return "downloaded on first use"
+    if not reader.needs_files:
+        return "built in"
+    return f"dataset.path, from {reader.origin}" if reader.origin else "dataset.path, your own files"
 
 
 def _models() -> list[dict[str, Any]]:

@@ -114,11 +114,11 @@ def list_(
     if as_json:
         print(json.dumps(entries, indent=2))
         return
-    extra = {"methods": ["fidelity"], "datasets": ["modality", "scenario", "obtain"], "models": ["kind"]}
+    datasets = ["tier", "modality", "scenario", "metric", "how_to_obtain"]
+    extra = {"methods": ["fidelity"], "datasets": datasets, "models": ["kind"]}
     columns = ["name", *extra.get(kind, []), "description"]
-    print_table(
-        [column.capitalize() for column in columns], ([entry[column] for column in columns] for entry in entries)
-    )
+    titles = [column.replace("_", " ").capitalize() for column in columns]
+    print_table(titles, ([entry[column] or "" for column in columns] for entry in entries))
 
 
 @app.command()

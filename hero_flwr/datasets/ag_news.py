@@ -91,5 +91,6 @@ READERS = [
         ],
         AgNewsOptions,
         "static",
+        tier="htfl",
     )
 ]

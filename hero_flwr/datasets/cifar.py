@@ -48,6 +48,7 @@ READERS = [
         "image",
         "cifar-10-python.tar.gz, or the folder cifar-10-batches-py that it unpacks to",
         [Download(f"{_SITE}/cifar-10-python.tar.gz", "md5:c58f30108f718f92721af3b95e74349a")],
+        tier="extended",
     ),
     Reader(
         "cifar100",
@@ -56,5 +57,6 @@ READERS = [
         "image",
         "cifar-100-python.tar.gz, or the folder cifar-100-python that it unpacks to",
         [Download(f"{_SITE}/cifar-100-python.tar.gz", "md5:eb9058c3a382ffc7106e4002c42a8d85")],
+        tier="core",
     ),
 ]

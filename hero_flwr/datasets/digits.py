@@ -23,4 +23,6 @@ def read(_: Source) -> Dataset:
     return Dataset(images, labels[order], int((~is_test).sum()), list("0123456789"), "image", [0.5], [0.5])
 
 
-READERS = [Reader("digits", read, "1,797 handwritten digits, 8×8; built in", "image", needs_files=False)]
+READERS = [
+    Reader("digits", read, "1,797 handwritten digits, 8×8; built in", "image", needs_files=False, tier="extended")
+]

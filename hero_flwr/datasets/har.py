@@ -52,5 +52,7 @@ READERS = [
         "'UCI HAR Dataset.zip' or the folder that it unpacks to, from "
         "https://archive.ics.uci.edu/ml/machine-learning-databases/00240/UCI%20HAR%20Dataset.zip",
         scenario="static",
+        tier="htfl",
+        origin="UCI Machine Learning Repository",
     )
 ]

@@ -53,7 +53,7 @@ def _reader(name: str, description: str, class_names: Sequence[str], site: str, 
         Download(f"{site}/{file}.gz", f"md5:{md5}") for file, md5 in zip(_FILES, checksums.split(), strict=True)
     ]
     layout = f"a folder with {', '.join(_FILES)} (gzipped or not)"
-    return Reader(name, partial(read, name, class_names), description, "image", layout, downloads)
+    return Reader(name, partial(read, name, class_names), description, "image", layout, downloads, tier="extended")
 
 
 READERS = [

@@ -92,5 +92,7 @@ READERS = [
         "PAMAP2_Dataset.zip or the folder that it unpacks to, from "
         "https://archive.ics.uci.edu/ml/machine-learning-databases/00231/PAMAP2_Dataset.zip",
         scenario="static",
+        tier="htfl",
+        origin="UCI Machine Learning Repository",
     )
 ]

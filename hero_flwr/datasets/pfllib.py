@@ -91,5 +91,7 @@ READERS = [
         "Any dataset as PFLlib or HtFLlib stores it, with its clients",
         layout="a folder with train/0.npz, test/0.npz and so on for each client",
         scenario="static",
+        tier="htfl",
+        origin="PFLlib's generators",
     )
 ]

@@ -101,5 +101,7 @@ READERS = [
         "the folder with train/*.json and test/*.json that data/shakespeare/preprocess.sh writes "
         "in https://github.com/TalwalkarLab/leaf",
         scenario="static",
+        tier="htfl",
+        origin="LEAF's scripts",
     )
 ]
