@@ -1,0 +1,118 @@
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hero_flwr import seeds
+from hero_flwr.carriers import Arrays, Carrier, CarrierError, Carriers, Reply, Weights
+from hero_flwr.config import TrainSettings
+from hero_flwr.methods.tagfed import TagFedSettings
+from hero_flwr.strategies.fitting import Fitting
+from hero_flwr.training.data import Batch, Shard
+from hero_flwr.training.group_model import GroupModel, group_loss
+from hero_flwr.training.layer_outputs import LayerOutput
+from hero_flwr.training.losses import Columns
+from hero_flwr.training.optimizers import SGD
+
+MAX_VALUE = 1e8
+"""Of an uploaded feature or logit. A finite number can still overflow the server's variances."""
+
+
+class TagFed(Fitting[TagFedSettings]):
+    """Trains a model for each task on the features of the clients that are on it, and returns its logits."""
+
+    def setup(self) -> None:
+        self._shape = LayerOutput(self.new_model(), self.settings.layer).shape(self.inputs)
+        self.models: dict[int, Weights] = {}
+
+    def configure(self, client: int) -> Carriers:
+        return {"schedule": Arrays.of(tasks=np.int64(self.plan.stages))}
+
+    def round(self, clients: Sequence[int]) -> None:
+        replies = self.exchange("train", {client: self.configure(client) for client in clients})
+        groups: dict[int, dict[int, Carrier]] = defaultdict(dict)
+        for reply in self._valid(replies, asked=len(clients)):
+            groups[int(reply["samples"]["task"])][reply.client] = reply["samples"]
+        requests: dict[int, Carriers] = {}
+        for task, uploads in sorted(groups.items()):
+            for client, logits in zip(uploads, self.teach(task, list(uploads.values())), strict=True):
+                requests[client] = {"logits": Arrays.of(rows=logits)}
+        if requests:
+            self.exchange("distil", requests)
+
+    def teach(self, task: int, uploads: Sequence[Carrier]) -> Sequence[Tensor]:
+        """Train the task's model on a group's uploads, and give its logits for the rows of each."""
+        features, teacher, labels = (
+            torch.from_numpy(np.concatenate([upload[name] for upload in uploads])).to(self.device)
+            for name in ("features", "logits", "labels")
+        )
+        settings, model, pool = self.settings, self._model(task), Shard(features, labels, nn.Identity())
+        columns = Columns(list(self.plan.tasks[task].classes), self.inputs.classes, self.device)
+
+        def loss(batch: Batch) -> Tensor:
+            targets = columns.one_hot(batch.y)
+            return group_loss(
+                model(batch.x), targets, teacher[batch.index], settings.server_share, settings.temperature
+            )
+
+        order, rng = TrainSettings(batch_size=self.config.train.batch_size), self.rng(f"task {task}")
+        batches = (batch for _ in range(settings.server_epochs) for batch in pool.epoch(order, rng))
+        self.descend(model, batches, loss, SGD(model.parameters(), settings.server_lr, 0, settings.server_weight_decay))
+        self.models[task] = Weights.of(model.eval())
+        with torch.no_grad():
+            logits = torch.cat([model(batch.x) for batch in pool.in_order()])
+        self.record("server_train_accuracy", 100 * float((columns.index[logits.argmax(1)] == labels).float().mean()))
+        return logits.split([len(upload["labels"]) for upload in uploads])
+
+    def _model(self, task: int) -> GroupModel:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seeds.derive(self.config.seed, "init", "group model", task))
+            model = GroupModel(self._shape, self.settings.server_width, len(self.plan.tasks[task].classes))
+        if task in self.models:
+            self.models[task].load_into(model)
+        return model.to(self.device)
+
+    def end_stage(self) -> None:
+        """A model that every client has passed is never read again, and would only enlarge each checkpoint."""
+        passed = set.intersection(*(set(order[: self.stage + 1]) for order in self.plan.orders))
+        self.models = {task: weights for task, weights in self.models.items() if task not in passed}
+
+    def _valid(self, replies: Sequence[Reply], asked: int) -> list[Reply]:
+        """The replies with an upload. A bad one stops the run, or is left out while the fault policy's quorum holds."""
+        faults, valid = self.config.faults, []
+        tolerated = len(replies) - math.ceil(faults.quorum * asked - 1e-9) if faults.policy == "quorum" else 0
+        for reply in (reply for reply in replies if reply.examples):
+            try:
+                self._check(reply["samples"], self.plan.orders[reply.client][self.stage])
+                valid.append(reply)
+            except CarrierError as error:
+                if (tolerated := tolerated - 1) < 0:
+                    raise CarrierError(f"client {reply.client} sent an upload that was refused: {error}") from None
+                self.record("refused_client", reply.client)
+        return valid
+
+    def _check(self, upload: Carrier, task: int) -> None:
+        """`expected` cannot express this, since the number of rows is free and the columns depend on the task."""
+        classes, rows = self.plan.tasks[task].classes, upload["labels"].size
+        forms = {
+            "task": ("int64", ()),
+            "labels": ("int64", (rows,)),
+            "logits": ("float32", (rows, len(classes))),
+            "features": ("float32", (rows, *self._shape)),
+        }
+        if not rows or len(upload.arrays) > len(forms):
+            raise CarrierError(f"it must hold at least one sample, and only {', '.join(forms)}")
+        for name, (dtype, shape) in forms.items():
+            found = upload[name]
+            if (found.dtype, found.shape) != (np.dtype(dtype), shape):
+                raise CarrierError(f"{name} is {found.dtype}{list(found.shape)}, not {dtype}{list(shape)}")
+        if upload["task"] != task:
+            raise CarrierError(f"it names task {upload['task']}, but the client is on task {task}")
+        if not np.isin(upload["labels"], classes).all():
+            raise CarrierError(f"it has a label that is not a class of task {task}")
+        for name in ("logits", "features"):
+            if not max(upload[name].max(), -upload[name].min()) <= MAX_VALUE:
+                raise CarrierError(f"{name} has values beyond ±{MAX_VALUE:.0e}; a lower train.lr may help")
