@@ -9,6 +9,7 @@ from hero_flwr.carriers.kinds import (
     Factored,
     Logits,
     Prototypes,
+    Samples,
     Weights,
 )
 from hero_flwr.carriers.parcels import Carriers, Parcel, Reply
@@ -25,5 +26,6 @@ __all__ = [
     "Parcel",
     "Prototypes",
     "Reply",
+    "Samples",
     "Weights",
 ]

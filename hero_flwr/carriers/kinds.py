@@ -75,6 +75,26 @@ class Arrays(Carrier):
 
 
 @storable
+class Samples(Arrays):
+    """Arrays with a row for each of some samples, however many: features, scores, gradients."""
+
+    @property
+    def count(self) -> int:
+        return len(next(iter(self.arrays.values())))
+
+    def check(self) -> None:
+        super().check()
+        lengths = {array.shape[:1] for array in self.arrays.values()}
+        if len(lengths) != 1 or () in lengths:
+            raise CarrierError("its arrays do not have one row for each sample")
+
+    def check_like(self, other: Carrier) -> None:
+        """Require the kind, names and types of `other`, and the shape of its rows."""
+        forms = {name: np.empty((self.count, *array.shape[1:]), array.dtype) for name, array in other.arrays.items()}
+        super().check_like(type(other)(forms))
+
+
+@storable
 class Weights(Carrier):
     """The parameters and buffers of a model or of a part, such as a head or a generator."""
 
@@ -242,5 +262,5 @@ class Logits(ClassRows):
 
 
 KINDS: Mapping[str, type[Carrier]] = {
-    kind.__name__: kind for kind in (Arrays, Weights, AuxiliaryModel, Factored, ClassRows, Prototypes, Logits)
+    kind.__name__: kind for kind in (Arrays, Samples, Weights, AuxiliaryModel, Factored, ClassRows, Prototypes, Logits)
 }

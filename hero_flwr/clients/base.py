@@ -156,6 +156,11 @@ class Client(NumPyClient, Generic[S]):
         return Columns(chosen, self.inputs.classes, self.device)
 
     @property
+    def in_last_stage(self) -> bool:
+        """Nothing trains after this stage, so `end_task` need not prepare for it."""
+        return self.stage + 1 == self.config.stream.tasks
+
+    @property
     def lr(self) -> float:
         rounds = self.config.stream.rounds
         return learning_rate(self.config.train, max(0, self.round_number - 1) % rounds / rounds)

@@ -10,6 +10,8 @@ from hero_flwr.config import Config, Settings
 from hero_flwr.errors import InputError
 
 Need = Literal["same_model", "same_head", "same_features", "batch_norm", "images"]
+REPLAY_BUDGET = 250
+"""The default `train.replay` of every replay method: FedCBDR's 500 samples a task, for 10 tasks and 20 clients."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,12 @@ class Method:
     """How the method departs from its official code, and why."""
     version: int = 1
     """Raised when the same settings would give other results."""
+    upper_bound: bool = False
+    """It breaks the protocol on purpose, so reports mark it and never count it as the best."""
 
     def facts(self) -> dict[str, Any]:
         """The declaration as plain data, for lists and for method.yaml."""
-        names = ("name", "description", "paper", "version", "fidelity", "differences", "scored")
+        names = ("name", "description", "paper", "version", "fidelity", "differences", "scored", "upper_bound")
         plain = {name: getattr(self, name) for name in names}
         return {**plain, "needs": list(self.needs), "assumptions": asdict(self.assumptions)}
 

@@ -45,6 +45,11 @@ class ReplayMemory:
         """Hold only the first `budget` of the distinct positions `preference`, whatever their classes."""
         self._store(candidates[torch.from_numpy(preference).to(candidates.y.device)], np.arange(len(preference)))
 
+    def extend(self, shard: Shard) -> None:
+        """Add every sample, past the budget: for an upper bound, or where the server holds the budget."""
+        held = self.samples(shard) + shard
+        self._state["memory"] = {"x": held.x, "y": held.y, "ranks": np.arange(len(held))}
+
     def _store(self, offered: Shard, ranks: np.ndarray) -> None:
         keep = np.argsort(ranks, kind="stable")[: self.budget]
         kept = offered[torch.from_numpy(keep).to(offered.y.device)]

@@ -1,0 +1,3 @@
+description: HERO-Core on CIFAR-100 in the alpha-hard setting
+extends: core-cifar100
+stream: {alpha: 0.1, rho: 0}

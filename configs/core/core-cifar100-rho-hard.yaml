@@ -1,0 +1,3 @@
+description: HERO-Core on CIFAR-100 in the rho-hard setting
+extends: core-cifar100
+stream: {alpha: 100, rho: 1}

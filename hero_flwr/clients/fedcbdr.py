@@ -1,0 +1,57 @@
+import hashlib
+import os
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hero_flwr import seeds
+from hero_flwr.carriers import Arrays, Carriers, Parcel, Samples
+from hero_flwr.clients.fedavg import FedAvgClient
+from hero_flwr.methods.fedcbdr import SECRET, FedCBDRSettings
+from hero_flwr.training.data import Batch
+from hero_flwr.training.features import all_features
+from hero_flwr.training.rotations import RowMixer, random_orthogonal
+
+
+class FedCBDRClient(FedAvgClient[FedCBDRSettings]):
+    """Scales old and new classes apart, and keeps the samples that the server draws."""
+
+    def receive(self, carriers: Parcel) -> None:
+        super().receive(carriers)
+        self.old = sorted(set(self.seen_classes) - set(self.task_classes))
+        self.is_old = self.tensor(np.isin(np.arange(self.inputs.classes), self.old))
+
+    def loss(self, batch: Batch) -> Tensor:
+        if not self.old:
+            return super().loss(batch)
+        settings, old = self.settings, self.is_old[batch.y]
+        scaled = self.model(batch.x) / torch.where(self.is_old, settings.tau_old, settings.tau_new)
+        each = functional.cross_entropy(self.columns.of(scaled), self.columns.positions(batch.y), reduction="none")
+        means = [(each * group).sum() / group.sum().clamp(min=1) for group in (old, ~old)]
+        return settings.weight_old * means[0] + settings.weight_new * means[1]
+
+    def on_features(self, carriers: Parcel) -> Carriers:
+        """X′ = P·X·Q. The mark lets the server see that all sites have one Q, and no more."""
+        self.receive(carriers)
+        secret = os.environ.get(SECRET, "")
+        shared = random_orthogonal(self.model.width, seeds.generator(self.config.seed, "fedcbdr", secret, self.stage))
+        masked = self._mixer().mix(all_features(self.model, self.shard).cpu().double() @ shared)
+        mark = np.int64(seeds.derive(self.config.seed, "fedcbdr-mark", secret))
+        return {"features": Samples.of(masked=masked.float()), "mask_mark": Arrays.of(mark=mark)}
+
+    def on_leverage(self, carriers: Parcel) -> Carriers:
+        scores = self._mixer().unmix(torch.tensor(carriers["basis"]["rows"])).square().sum(1)
+        return {"leverage": Samples.of(scores=scores.float())}
+
+    def on_keep(self, carriers: Parcel) -> None:
+        self.memory.extend(self.shard[self.tensor(carriers["chosen"]["rows"])])
+
+    def end_task(self, carriers: Parcel) -> None:
+        """The server has already chosen what to keep."""
+
+    def _mixer(self) -> RowMixer:
+        """P is keyed by the shard itself: the same in every engine, and unknown to whoever lacks the samples."""
+        key = hashlib.sha256(self.shard.x.cpu().numpy().tobytes()).digest()
+        return RowMixer(len(self.shard), np.random.default_rng([self.config.seed, int.from_bytes(key)]))

@@ -1,0 +1,40 @@
+import numpy as np
+import torch
+
+from hero_flwr.carriers import Parcel
+from hero_flwr.clients.fedavg import FedAvgClient
+from hero_flwr.methods.refed_plus import ReFedSettings
+from hero_flwr.training import loop
+from hero_flwr.training.data import Shard
+from hero_flwr.training.optimizers import SGD
+from hero_flwr.training.sample_gradients import squared_gradient_norms
+
+
+class ReFedClient(FedAvgClient[ReFedSettings]):
+    """Keeps the most important samples of its cache and its finished shard."""
+
+    def end_task(self, carriers: Parcel) -> None:
+        if self.in_last_stage or not self.memory.budget:
+            return
+        candidates = self.memory.samples(self.shard) + self.shard
+        self.receive(carriers)
+        scores = self.importance(candidates) if len(candidates) > self.memory.budget else np.zeros(len(candidates))
+        self.memory.replace(candidates, np.argsort(-scores, kind="stable"))
+
+    def importance(self, candidates: Shard) -> np.ndarray:
+        """I(x) = Σ G_p(x)/p, while this message's copy of the global model is fitted as the scoring model."""
+        parameters = list(self.model.parameters())
+        anchors = [parameter.detach().clone() for parameter in parameters]
+        pull = (1 - self.settings.lam) / (2 * self.settings.lam)
+
+        @torch.no_grad()
+        def add_pull() -> None:
+            for parameter, anchor in zip(parameters, anchors, strict=True):
+                if parameter.grad is not None:
+                    parameter.grad.add_(parameter - anchor, alpha=pull)
+
+        total, optimizer = np.zeros(len(candidates)), SGD(parameters, self.settings.scoring_lr)
+        for step in range(1, self.settings.steps + 1):
+            loop.descend([self.model], self.batches(candidates, 1), self.loss, optimizer, add_pull)
+            total += squared_gradient_norms(self.model, candidates, self.columns.cross_entropy) / step
+        return total

@@ -1,0 +1,6 @@
+from hero_flwr.clients.fedavg import FedAvgClient
+from hero_flwr.methods.fedavg import FedAvgSettings
+
+
+class ReplayClient(FedAvgClient[FedAvgSettings]):
+    """Every client already fills a random, class-balanced memory of `train.replay` samples."""

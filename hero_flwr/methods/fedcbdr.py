@@ -1,0 +1,36 @@
+from hero_flwr.config import Settings, setting
+from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
+
+SECRET = "HERO_SITES_SECRET"
+"""An environment variable that all sites share and the server lacks. It keys the mask Q."""
+_STUDY = "the paper's sensitivity study"
+
+
+class FedCBDRSettings(Settings):
+    per_stage: int | None = setting(
+        None,
+        "B, the samples that the federation keeps of a stage. Default: train.replay·K/T.",
+        source="the shared replay budget; 250·20/10 is the paper's 500 for CIFAR-100",
+        ge=0,
+    )
+    tau_old: float = setting(0.9, "τ_old, which divides the logits of earlier classes.", source=_STUDY, gt=0)
+    tau_new: float = setting(1.1, "τ_new, which divides the other logits.", source=_STUDY, gt=0)
+    weight_old: float = setting(1.1, "ω_old, on the mean loss of earlier classes' samples.", source=_STUDY, ge=0)
+    weight_new: float = setting(0.9, "ω_new, on the mean loss of the other samples.", source=_STUDY, ge=0)
+
+
+METHOD = Method(
+    name="fedcbdr",
+    description="FedCBDR: replay chosen across the federation by leverage scores, with temperature scaling",
+    paper="Qi et al., 2025",
+    strategy="hero_flwr.strategies.fedcbdr:FedCBDR",
+    client="hero_flwr.clients.fedcbdr:FedCBDRClient",
+    settings=FedCBDRSettings,
+    defaults={"train.replay": REPLAY_BUDGET, "train.lr": 0.01, "train.weight_decay": 1e-5},
+    scored="global",
+    needs=["same_model"],
+    assumptions=Assumptions(replay=True, server_information="masked features and a score of every sample"),
+    fidelity="adapted",
+    differences="It follows the paper's global SVD and loss, not the code's per-client draw. The SVD is thin and "
+    "truncated, clients undo their row mask before scoring, and distinct samples are drawn.",
+)

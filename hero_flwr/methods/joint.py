@@ -1,0 +1,14 @@
+from hero_flwr.methods.base import Assumptions, Method
+from hero_flwr.methods.fedavg import FedAvgSettings
+
+METHOD = Method(
+    name="joint",
+    description="Upper bound: FedAvg on clients that keep all their past data",
+    strategy="hero_flwr.strategies.joint:Joint",
+    client="hero_flwr.clients.joint:JointClient",
+    settings=FedAvgSettings,
+    scored="global",
+    needs=["same_model"],
+    assumptions=Assumptions(replay=True),
+    upper_bound=True,
+)

@@ -1,0 +1,35 @@
+from hero_flwr.config import Settings, setting
+from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
+
+
+class ReFedSettings(Settings):
+    lam: float = setting(
+        0.5,
+        "λ. The scoring model v is pulled to the global w by q·(v − w), with q = (1 − λ)/(2λ).",
+        source="two third-party ports of Re-Fed",
+        gt=0,
+        lt=1,
+    )
+    steps: int = setting(
+        5, "s, the scoring model's epochs, in I(x) = Σ G_p(x)/p.", source="two third-party ports of Re-Fed", ge=1
+    )
+    scoring_lr: float = setting(
+        0.01, "η, the scoring model's rate of plain SGD.", source="a third-party port of Re-Fed+", ge=0
+    )
+
+
+METHOD = Method(
+    name="refed_plus",
+    description="Re-Fed+: replay of the samples with the largest gradients under a half-personal model",
+    paper="Li et al., 2024 and 2025",
+    strategy="hero_flwr.strategies.refed_plus:ReFed",
+    client="hero_flwr.clients.refed_plus:ReFedClient",
+    settings=ReFedSettings,
+    defaults={"train.replay": REPLAY_BUDGET},
+    scored="global",
+    needs=["same_model"],
+    assumptions=Assumptions(replay=True),
+    fidelity="approximation",
+    differences="Neither official code nor the papers' bodies were available. It follows the abstracts and two "
+    "third-party ports of Re-Fed; what the journal version changes is not verified.",
+)

@@ -1,0 +1,14 @@
+from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
+from hero_flwr.methods.fedavg import FedAvgSettings
+
+METHOD = Method(
+    name="replay",
+    description="FedAvg with a random replay memory: what the replay methods must beat",
+    strategy="hero_flwr.strategies.replay:Replay",
+    client="hero_flwr.clients.replay:ReplayClient",
+    settings=FedAvgSettings,
+    defaults={"train.replay": REPLAY_BUDGET},
+    scored="global",
+    needs=["same_model"],
+    assumptions=Assumptions(replay=True),
+)

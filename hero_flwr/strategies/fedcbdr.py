@@ -1,0 +1,72 @@
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from hero_flwr.carriers import Arrays, CarrierError, Carriers, Samples
+from hero_flwr.errors import RunError, listing
+from hero_flwr.methods.fedcbdr import SECRET, FedCBDRSettings
+from hero_flwr.strategies.fedavg import FedAvg
+
+RANK_TOLERANCE = 1e-5
+"""Singular values below this share of the largest are the rounding of float32 uploads."""
+
+
+class FedCBDR(FedAvg[FedCBDRSettings]):
+    """At a stage's end, draws B of all finished samples by their leverage in the federation's features."""
+
+    def expected(self, exchange: str) -> Carriers:
+        if exchange == "features":
+            masked = np.empty((0, self.width), np.float32)
+            return {"features": Samples.of(masked=masked), "mask_mark": Arrays.of(mark=np.int64(0))}
+        if exchange == "leverage":
+            return {"leverage": Samples.of(scores=np.empty(0, np.float32))}
+        return super().expected(exchange)
+
+    def end_stage(self) -> None:
+        budget = self.settings.per_stage
+        if budget is None:
+            budget = self.config.train.replay * self.plan.clients // self.plan.stages
+        if budget and self.stage + 1 < self.plan.stages and (features := self._masked_features()):
+            scores = self._scores(left_singular_blocks(features))
+            chosen = draw(scores, budget, self.rng("replay")) if scores else {}
+            self.exchange("keep", {client: {"chosen": Arrays.of(rows=rows)} for client, rows in chosen.items()})
+            self.record("samples_kept", sum(map(len, chosen.values())))
+
+    def _masked_features(self) -> dict[int, np.ndarray]:
+        replies = self.exchange("features", {client: self.configure(client) for client in range(self.plan.clients)})
+        marks = {reply.client: int(reply["mask_mark"]["mark"]) for reply in replies}
+        if odd := [client for client, mark in marks.items() if mark != marks[replies[0].client]]:
+            raise RunError(
+                f"client {listing(odd)} masks features with another {SECRET} than client {replies[0].client}. "
+                "Give all sites the same value, or none"
+            )
+        return {reply.client: reply["features"]["masked"] for reply in replies if reply["features"].count}
+
+    def _scores(self, blocks: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
+        replies = self.exchange("leverage", {client: {"basis": Samples.of(rows=u)} for client, u in blocks.items()})
+        scores = {reply.client: reply["leverage"]["scores"] for reply in replies}
+        for client, values in scores.items():
+            if len(values) != len(blocks[client]) or not ((values >= 0) & (values <= 1.001)).all():
+                raise CarrierError(f"client {client} did not send one leverage score from 0 to 1 for each sample")
+        return scores
+
+
+def left_singular_blocks(features: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
+    """Each client's rows of U. At most n/2 columns are kept, since with n of them every score would be 1."""
+    stack = np.concatenate(list(features.values()), dtype=np.float64)
+    u, values, _ = torch.linalg.svd(torch.from_numpy(stack), full_matrices=False)
+    rank = max(1, min(int((values > RANK_TOLERANCE * values[0]).sum()), len(stack) // 2))
+    return _by_client(u[:, :rank].float().numpy(), features)
+
+
+def draw(scores: Mapping[int, np.ndarray], budget: int, rng: np.random.Generator) -> dict[int, np.ndarray]:
+    """min(budget, n) distinct rows over all clients, each draw in proportion to the scores that are left."""
+    weights = np.concatenate(list(scores.values()), dtype=np.float64) + 1e-12  # a row of zeros is drawn last
+    drawn = rng.choice(len(weights), min(budget, len(weights)), replace=False, p=weights / weights.sum())
+    parts = _by_client(np.isin(np.arange(len(weights)), drawn), scores)
+    return {client: np.flatnonzero(part) for client, part in parts.items() if part.any()}
+
+
+def _by_client(stack: np.ndarray, like: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
+    return dict(zip(like, np.split(stack, np.cumsum([len(part) for part in like.values()])[:-1]), strict=True))

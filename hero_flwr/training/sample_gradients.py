@@ -1,0 +1,53 @@
+"""The size of each sample's own gradient."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hero_flwr.training.data import Batch, Shard
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+GRADIENT_VALUES = 1 << 22
+"""The gradient entries of the samples that are taken together. A larger model goes a sample at a time."""
+
+
+def squared_gradient_norms(model: nn.Module, data: Shard, loss: Loss) -> np.ndarray:
+    """‖∇ loss(model(x), y)‖² over all trainable parameters, in evaluation mode, for each sample of `data`."""
+    model.eval()
+    size = GRADIENT_VALUES // sum(parameter.numel() for parameter in model.parameters())
+    if size > 1 and all(not isinstance(layer, nn.RNNBase) for layer in model.modules()):
+        try:
+            return torch.cat([_together(model, batch, loss, size) for batch in data.in_order()]).cpu().numpy()
+        except RuntimeError:  # a model that vmap cannot trace, such as one that branches on its input
+            pass
+    positions = torch.arange(len(data), device=data.y.device).split(1)
+    return torch.stack([_alone(model, data.batch(position), loss) for position in positions]).cpu().numpy()
+
+
+def _together(model: nn.Module, batch: Batch, loss: Loss, size: int) -> Tensor:
+    parameters = {name: tensor.detach() for name, tensor in model.named_parameters() if tensor.requires_grad}
+
+    def norm(x: Tensor, y: Tensor) -> Tensor:
+        def value(weights: dict[str, Tensor]) -> Tensor:
+            return loss(torch.func.functional_call(model, weights, x[None]), y[None])
+
+        gradients = torch.func.grad(value)(parameters).values()
+        return torch.stack([torch.linalg.vector_norm(gradient) for gradient in gradients]).square().sum()
+
+    with warnings.catch_warnings(action="ignore"):  # vmap warns of every operation that it has to loop over
+        return torch.func.vmap(norm, chunk_size=size)(batch.x, batch.y)
+
+
+def _alone(model: nn.Module, batch: Batch, loss: Loss) -> Tensor:
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    recurrent = any(isinstance(layer, nn.RNNBase) for layer in model.modules())
+    before = torch.backends.cudnn.enabled
+    torch.backends.cudnn.enabled = before and not recurrent  # cuDNN's RNNs have no gradient in evaluation mode
+    try:
+        gradients = torch.autograd.grad(loss(model(batch.x), batch.y), parameters, allow_unused=True)
+    finally:
+        torch.backends.cudnn.enabled = before
+    return nn.utils.get_total_norm([gradient for gradient in gradients if gradient is not None]).square()
