@@ -15,6 +15,8 @@ from hero_flwr.errors import InputError
 Modality = Literal["image", "sensor", "table", "text"]
 Tier = Literal["core", "portability", "extended", "htfl"]
 MAX_CLASSES = 10_000
+KEPT = ".kept"
+"""The part of a scratch folder that outlives a failed or interrupted read, for the next attempt."""
 
 
 @dataclass(frozen=True)

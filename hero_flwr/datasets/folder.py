@@ -7,13 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.datasets import images
 from hero_flwr.datasets.base import Dataset, Reader, Source
+from hero_flwr.datasets.image_sets import HeldOutOptions, image_set
 from hero_flwr.datasets.listings import files_of_kind
 from hero_flwr.datasets.names import natural_key, numbered, trimmed
 from hero_flwr.datasets.sources import walk
-from hero_flwr.datasets.splits import SPLIT_WORDS, hold_out, named_split, share_setting, train_first
+from hero_flwr.datasets.splits import SPLIT_WORDS, hold_out, named_split
 from hero_flwr.errors import InputError, listing
 
 _LAYOUT = "a folder or archive of <class>/<image> or <domain>/<class>/<image>, perhaps below train/ and test/"
@@ -22,11 +23,8 @@ Level = tuple[str, ...]
 """The name of each image's folder at one depth."""
 
 
-class FolderOptions(Settings):
-    size: int = setting(64, "Every image is scaled to this width and height.", ge=8, le=1024)
+class FolderOptions(HeldOutOptions):
     channels: Literal[1, 3] = setting(3, "1 for grey, 3 for colour.")
-    bit_depth: int = setting(16, "The bits that 16-bit images use; 12 for many X-rays.", ge=8, le=16)
-    test_share: float = share_setting()
 
 
 def read(source: Source) -> Dataset:
@@ -42,27 +40,11 @@ def read(source: Source) -> Dataset:
         notes.append(f"Files left out, as they are not images in a class's folder: {names}.")
     splits, by_domain, by_class = _levels(source, [found[path] for path in paths])
     y, class_names = numbered(by_class)
-    domains, domain_names = numbered(by_domain) if by_domain else (None, [])
     is_test = named_split(splits, notes)
     if is_test is None:
-        is_test = hold_out(options.test_share, notes, y, domains)
+        is_test = hold_out(options.test_share, notes, y, numbered(by_domain)[0] if by_domain else None)
     _check_spelling(source, class_names, y, is_test)
-    order, train = train_first(is_test)
-    x = images.decode(
-        source, [paths[index] for index in order], options.size, options.channels, notes, options.bit_depth
-    )
-    return Dataset(
-        x,
-        y[order],
-        train,
-        class_names,
-        "image",
-        [0.5],
-        [0.5],
-        domains=None if domains is None else domains[order],
-        domain_names=domain_names,
-        notes=notes,
-    )
+    return image_set(source, paths, y, class_names, is_test, notes, domains=by_domain, channels=options.channels)
 
 
 def _in_class_folders(source: Source, found: dict[Path, Path]) -> list[Path]:

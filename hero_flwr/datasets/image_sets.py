@@ -1,6 +1,6 @@
 """From a list of labelled image files to a `Dataset`: what the readers of image files share."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,12 @@ class HeldOutOptions(ImageOptions):
     """For data that may come without a split."""
 
     test_share: float = share_setting()
+
+
+def absent(expected: Iterable[str], present: Container[str]) -> list[str]:
+    """A note on the domains or classes that a copy lacks, if any."""
+    names = [name for name in expected if name not in present]
+    return [f"There are no images of {', '.join(names)}."] if names else []
 
 
 def image_set(

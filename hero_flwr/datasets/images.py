@@ -4,16 +4,17 @@ import math
 import os
 import shutil
 import warnings
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
-from hero_flwr.datasets.base import Source
+from hero_flwr.datasets.base import KEPT, Source
+from hero_flwr.datasets.decoded import Decoded, stamps_of
+from hero_flwr.datasets.progress import counted
 from hero_flwr.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,43 +31,50 @@ _BATCH = 512
 def decode(
     source: Source, paths: Sequence[Path | str], size: int, channels: int, notes: list[str], bit_depth: int = 16
 ) -> np.ndarray:
-    """uint8 [N, channels, size, size], on disk. `bit_depth` is how many bits of a 16-bit image are in use."""
+    """uint8 [N, channels, size, size], on disk. `bit_depth` is how many bits of a 16-bit image are in use.
+
+    What an interrupted or failed call has decoded is not decoded again.
+    """
     shape = (len(paths), channels, size, size)
-    _check_room(source, math.prod(shape))
-    x = source.allocate(shape, np.uint8)
+    if math.prod(shape) > MAX_BYTES:
+        raise _no_room(source, shape)
+    stamps = stamps_of(paths, (size, channels, bit_depth))
+    decoded = Decoded.resume(source.scratch / KEPT, stamps, shape)
+    missing = decoded.missing()
+    if len(missing) * math.prod(shape[1:]) > shutil.disk_usage(source.scratch).free:
+        raise _no_room(source, shape)
 
     def store(index: int) -> int:
-        x[index], peak = _pixels(paths[index], size, channels, bit_depth)
+        decoded.x[index], peak = _pixels(paths[index], size, channels, bit_depth)
         return peak
 
-    console, peak = Console(stderr=True), 0
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    def results(pool: ThreadPoolExecutor) -> Iterator[int]:
+        for start in range(0, len(missing), _BATCH):
+            batch = missing[start : start + _BATCH]
+            peaks = list(pool.map(store, batch))
+            decoded.finish(batch, stamps, peaks)
+            yield from peaks
+
     with (
         warnings.catch_warnings(action="ignore"),  # Pillow warns of odd metadata, and of sizes refused below
-        Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
         ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool,
     ):
-        task = bar.add_task("Decoding images", total=len(paths))
-        for start in range(0, len(paths), _BATCH):
-            for brightest in pool.map(store, range(start, min(start + _BATCH, len(paths)))):
-                peak = max(peak, brightest)
-                bar.advance(task)
+        deque(counted(results(pool), "Decoding images", len(paths), len(paths) - len(missing)), maxlen=0)
+    peak = int(decoded.rows["peak"].max(initial=0))
     if 0 < peak < 2 ** (bit_depth - 2):
         notes.append(
             f"The 16-bit images reach only {peak:,} and come out dark. "
             f"Set dataset.bit_depth={max(8, peak.bit_length())}."
         )
-    return x
+    return decoded.x
 
 
-def _check_room(source: Source, size: int) -> None:
-    free = shutil.disk_usage(source.scratch).free
-    if size > min(free, MAX_BYTES):
-        raise InputError(
-            f"The images in {source.path} decode to {size / 2**30:,.1f} GiB. "
-            f"The limit is {MAX_BYTES >> 30} GiB, "
-            f"and the cache's disk has {free / 2**30:,.1f} GiB free. Lower dataset.size, or move HERO_CACHE."
-        )
+def _no_room(source: Source, shape: tuple[int, ...]) -> InputError:
+    return InputError(
+        f"The images in {source.path} decode to {math.prod(shape) / 2**30:,.1f} GiB. "
+        f"The limit is {MAX_BYTES >> 30} GiB, and the cache's disk has "
+        f"{shutil.disk_usage(source.scratch).free / 2**30:,.1f} GiB free. Lower dataset.size, or move HERO_CACHE."
+    )
 
 
 def _pixels(path: Path | str, size: int, channels: int, bit_depth: int) -> tuple[np.ndarray, int]:

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from hero_flwr.datasets.progress import counted
 from hero_flwr.errors import InputError, listing
 
 UNREADABLE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError)
@@ -33,11 +34,12 @@ def walk_names(path: Path) -> Iterator[str]:
             if (count := count + 1) > MAX_FILES:
                 raise InputError(f"{path} holds over {MAX_FILES:,} files. Name the dataset's own folder.")
             yield os.fspath(entry)
-        elif (folder := Path(entry)).is_dir():
-            if (real := folder.resolve()) not in seen and not (folder != path and _is_ours(folder)):
-                seen.add(real)
-                visible = [e for e in os.scandir(folder) if e.name[0] != "." and e.name.lower() not in _STRAYS]
-                pending.extend(sorted(visible, key=lambda e: e.name, reverse=True))
+            continue
+        folder = Path(entry)
+        if folder.is_dir() and (real := folder.resolve()) not in seen and (folder == path or not _is_ours(folder)):
+            seen.add(real)
+            visible = [e for e in os.scandir(folder) if e.name[0] != "." and e.name.lower() not in _STRAYS]
+            pending.extend(sorted(visible, key=lambda e: e.name, reverse=True))
 
 
 def _is_file(entry: Path | os.DirEntry[str]) -> bool:
@@ -81,25 +83,39 @@ def unpacked(path: Path, scratch: Path) -> Path:
     target = scratch / "unpacked"
     if not target.exists():
         target.mkdir(parents=True)
-        for level, root in enumerate((path, target)):
-            archives = [file for file in walk(root) if file.name.lower().endswith(ARCHIVES)]
-            for number, archive in enumerate(archives):
-                _unpack(archive, target / f"{level}-{number}")
+        for number, archive in enumerate(_archives(path)):
+            _unpack(archive, target / f"0-{number}", f"Unpacking {archive.name}")
+        inner = _archives(target)
+        for number, archive in enumerate(counted(inner, "Unpacking inner archives", len(inner))):
+            _unpack(archive, target / f"1-{number}")
+            archive.unlink()  # our own copy; ImageNet's take 138 GB
     return target
 
 
-def _unpack(archive: Path, target: Path) -> None:
-    """Regular files only, and only below `target`."""
+def _archives(path: Path) -> list[Path]:
+    return [Path(file) for file in walk_names(path) if file.lower().endswith(ARCHIVES)]
+
+
+def _unpack(archive: Path, target: Path, title: str = "") -> None:
+    """The files get the archive's time, so that a second attempt knows them as the same files."""
     target.mkdir()
+    _extract(archive, target, title)
+    time = archive.stat().st_mtime_ns
+    for file in walk_names(target):
+        os.utime(file, ns=(time, time))
+
+
+def _extract(archive: Path, target: Path, title: str) -> None:
+    """Regular files only, and only below `target`."""
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
             _check_room(archive, sum(member.file_size for member in zipped.infolist()), target)
             if any(member.flag_bits & 1 for member in zipped.infolist()):
                 raise InputError(f"{archive} is encrypted. Unpack it first.")
-            zipped.extractall(target)
+            zipped.extractall(target, counted(zipped.infolist(), title, len(zipped.infolist())))
         return
     with tarfile.open(archive) as tar:
-        for member in tar:
+        for member in counted(tar, title, None):
             name = PurePosixPath(member.name)
             if member.isfile() and not name.is_absolute() and ".." not in name.parts:
                 _check_room(archive, member.size, target)

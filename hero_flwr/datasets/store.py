@@ -2,6 +2,8 @@
 
 import dataclasses
 import fcntl
+import hashlib
+import json
 import os
 import re
 import shutil
@@ -11,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from hero_flwr import files
-from hero_flwr.datasets.base import Dataset
-from hero_flwr.datasets.sources import walk
+from hero_flwr.datasets.base import KEPT, Dataset
+from hero_flwr.datasets.sources import walk_names
 from hero_flwr.errors import InputError
 
 _ARRAYS = ("x", "y", "domains", "clients")
@@ -26,8 +28,9 @@ def cache_folder() -> Path:
 
 def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) -> Dataset:
     """The dataset at `path`, read again only if `key` or a file's size or time has changed."""
-    stamps = [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in walk(path.resolve())]
-    folder = cache_folder() / "datasets" / f"{re.sub(r'[^A-Za-z0-9-]', '_', name)}-{files.digest([key, stamps])}"
+    name, path = re.sub(r"[^A-Za-z0-9-]", "_", name), path.resolve()
+    folder = cache_folder() / "datasets" / f"{name}-{_digest(key, path)}"
+    partial = folder.with_name(f"{name}-{files.digest([key, str(path)])}{files.PARTIAL}")  # also after a file is mended
     try:
         return _open(folder)
     except (InputError, OSError, ValueError, EOFError):
@@ -35,7 +38,7 @@ def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) 
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         (folder.parent / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
-        lock = folder.with_suffix(".lock").open("w")
+        lock = partial.with_suffix(".lock").open("w")
     except OSError as error:
         raise InputError(
             f"Cannot write the cache in {folder.parent}: {error.strerror}. Set HERO_CACHE to another folder."
@@ -45,37 +48,61 @@ def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) 
         try:
             return _open(folder)  # another process may have made it while this one waited
         except (InputError, OSError, ValueError, EOFError):
-            _build(folder, read)
+            _build(folder, partial, read)
     return _open(folder)
 
 
-def _build(folder: Path, read: Callable[[Path], Dataset]) -> None:
-    partial = folder.with_suffix(files.PARTIAL)
-    for leftover in (partial, folder):
-        shutil.rmtree(leftover, ignore_errors=True)
+def _digest(key: object, path: Path) -> str:
+    """`files.digest` of the key and each file's path, size and time, without holding a million of them."""
+    total, comma = hashlib.sha256(f"[{json.dumps(key, sort_keys=True)}, [".encode()), ""
+    for file in walk_names(path):
+        stat = os.stat(file)
+        total.update(f"{comma}[{json.dumps(file)}, {stat.st_size}, {stat.st_mtime_ns}]".encode())
+        comma = ", "
+    total.update(b"]]")
+    return total.hexdigest()[:16]
+
+
+def _build(folder: Path, partial: Path, read: Callable[[Path], Dataset]) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    _clear(partial)
     scratch = partial / "scratch"
-    scratch.mkdir(parents=True)
+    scratch.mkdir(parents=True, exist_ok=True)
     try:
         dataset = read(scratch)
+        fingerprint = dataset.fingerprint  # slow, so it is taken while an interruption still loses nothing
         fields = {field.name: getattr(dataset, field.name) for field in dataclasses.fields(dataset)}
         for name in _ARRAYS:
             array, target = fields.pop(name), partial / f"{name}.npy"
-            if _is_whole_file(array, scratch / target.name):
+            if _is_whole_file(array, scratch):
                 array.flush()
-                (scratch / target.name).rename(target)
+                Path(array.filename).rename(target)
             elif array is not None:
                 np.save(target, array, allow_pickle=False)
         plain = {name: np.asarray(value).tolist() for name, value in fields.items()}
-        files.write_json(partial / "dataset.json", {**plain, "fingerprint": dataset.fingerprint})
+        files.write_json(partial / "dataset.json", {**plain, "fingerprint": fingerprint})
         shutil.rmtree(scratch)
         partial.rename(folder)
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        _clear(partial)
 
 
-def _is_whole_file(array: object, file: Path) -> bool:
-    """Whether this is the very array that `Source.allocate` made, and no view of it."""
-    return isinstance(array, np.memmap) and not isinstance(array.base, np.ndarray) and file.exists()
+def _clear(partial: Path) -> None:
+    """Remove all but what the reader has kept for its next attempt."""
+    kept = partial / "scratch" / KEPT
+    for entry in [*partial.glob("*"), *kept.parent.glob("*")] if kept.exists() else [partial]:
+        if not entry.is_dir():
+            entry.unlink(missing_ok=True)
+        elif entry not in (kept, kept.parent):
+            shutil.rmtree(entry, ignore_errors=True)
+
+
+def _is_whole_file(array: object, scratch: Path) -> bool:
+    """Whether this is the very array of an x.npy in the scratch folder, and no view of it."""
+    if not isinstance(array, np.memmap) or isinstance(array.base, np.ndarray):
+        return False
+    file = Path(array.filename or "").resolve()
+    return file.name == "x.npy" and file.is_relative_to(scratch.resolve()) and file.exists()
 
 
 def _open(folder: Path) -> Dataset:
