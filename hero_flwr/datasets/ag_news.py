@@ -1,7 +1,6 @@
 """AG News: a headline and a summary in each row, as word ids."""
 
 import re
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,13 +9,13 @@ import numpy as np
 from hero_flwr.config import Settings, setting
 from hero_flwr.datasets.base import Dataset, Download, Reader, Source
 from hero_flwr.datasets.sources import find
-from hero_flwr.datasets.splits import hold_out, share_setting, train_first
+from hero_flwr.datasets.splits import hold_out, share_setting
 from hero_flwr.datasets.text_files import csv_rows, read_text
+from hero_flwr.datasets.tokens import SPECIALS as SPECIALS
+from hero_flwr.datasets.tokens import text_set
 from hero_flwr.errors import InputError
 
 CLASSES = ("World", "Sports", "Business", "Sci/Tech")
-SPECIALS = ("<pad>", "<unk>", "<cls>")
-_UNKNOWN, _START = 1, 2
 _TOKEN = re.compile(r"['.,()!?]|[^\s'.,()!?;:]+")
 
 
@@ -47,17 +46,7 @@ def read(source: Source) -> Dataset:
     if len(parts) == 1:
         notes.append(f"Only {paths[0].name} was found, so scores are not those of the official split.")
         is_test = hold_out(options.test_share, notes, y)
-    order, train = train_first(is_test)
-    counts = Counter(token for index in order[:train] for token in tokenize(texts[index]))
-    words = sorted(counts.keys() - set(SPECIALS), key=lambda word: (-counts[word], word))
-    words = words[: options.vocabulary - len(SPECIALS)]
-    ids = {word: number for number, word in enumerate(words, len(SPECIALS))}
-    x = np.zeros((len(y), options.length), np.int32)
-    for row, index in zip(x, order, strict=True):
-        tokens = [_START, *(ids.get(token, _UNKNOWN) for token in tokenize(texts[index]))][: options.length]
-        row[: len(tokens)] = tokens
-    names = [*SPECIALS, *words]
-    return Dataset(x, y[order], train, CLASSES, "text", vocabulary=options.vocabulary, feature_names=names, notes=notes)
+    return text_set(source, texts, y, CLASSES, is_test, notes, tokenize, options.length)
 
 
 def _articles(path: Path, notes: list[str]) -> list[tuple[int, str]]:

@@ -21,13 +21,20 @@ _CLOTHES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ank
 
 
 def read(name: str, class_names: Sequence[str], source: Source) -> Dataset:
-    train_x, train_y, test_x, test_y = (
-        _idx(_find(source, file, name), 3 if "images" in file else 1) for file in _FILES
-    )
-    if len(train_x) != len(train_y) or len(test_x) != len(test_y) or train_x.shape[1:] != test_x.shape[1:]:
-        raise InputError(f"The image and label files in {source.path} do not match. Take all four from one copy.")
+    (train_x, train_y), (test_x, test_y) = read_splits(source, name, "train", "t10k")
     images = np.concatenate([train_x, test_x])[:, None]
     return Dataset(images, np.concatenate([train_y, test_y]), len(train_y), class_names, "image", [0.5], [0.5])
+
+
+def read_splits(source: Source, name: str, *splits: str) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The images and the labels of `train`, of `t10k`, or of both."""
+    parts = [
+        (_idx(_find(source, images, name), 3), _idx(_find(source, labels, name), 1))
+        for images, labels in (_FILES[:2] if split == "train" else _FILES[2:] for split in splits)
+    ]
+    if any(len(x) != len(y) or x.shape[1:] != parts[0][0].shape[1:] for x, y in parts):
+        raise InputError(f"The image and label files in {source.path} do not match. Take all four from one copy.")
+    return parts
 
 
 def _find(source: Source, file: str, dataset: str) -> Path:

@@ -31,15 +31,15 @@ def class_names(wnids: Sequence[str], words: Mapping[str, str], notes: list[str]
 
 
 def synset_images(
-    source: Source, train: Mapping[Key, str], test: Mapping[Key, str], words: Mapping[str, str]
+    source: Source, train: Mapping[Key, str], test: Mapping[Key, str], words: Mapping[str, str], classes: int
 ) -> Dataset:
-    """Each file's key is its id and its name. Classes are the training split's ids, sorted."""
+    """Each file's key is its id and its name. Classes are the training split's ids, sorted; the whole has `classes`."""
     wnids = sorted({wnid.lower() for wnid, _ in train})
     labels = {wnid: label for label, wnid in enumerate(wnids)}
     keys = sorted(key for key in test if key[0].lower() in labels)
     if not keys:
         raise InputError(f"No validation image in {source.path} is of a training class. Take both from one copy.")
-    notes = []
+    notes = [f"There are {len(wnids):,} classes, where the whole dataset has {classes:,}."] * (len(wnids) != classes)
     if len(keys) < len(test):
         notes.append(f"{len(test) - len(keys):,} validation images are left out: their classes have no training image.")
     y = np.array([labels[wnid.lower()] for wnid, _ in (*train, *keys)])

@@ -12,7 +12,8 @@ _IN_CLASS = f"({WNID})/(?:images/)?({IMAGE})"
 def read(source: Source) -> Dataset:
     contents = Contents(source)
     train = contents.require("images in train/<id>/", f"train/{_IN_CLASS}")
-    return synset_images(source, train, _validation(contents), read_words(contents.file("words.txt")))
+    words = contents.optional("words.txt")
+    return synset_images(source, train, _validation(contents), read_words(words) if words else {}, 200)
 
 
 def _validation(contents: Contents) -> dict[Key, str]:
