@@ -1,85 +1,99 @@
-"""Figures, drawn without pyplot so that no window or global state is involved."""
+"""Figures of the scores within runs: over rounds, over clients, and over stages and tasks."""
 
-import io
-import math
-import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
+import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from hero_flwr.reports import metrics
+from hero_flwr.reports import canvas, formats, metrics
+from hero_flwr.reports.canvas import png
 from hero_flwr.reports.runs import Run
 
+__all__ = ["accuracy_matrices", "client_panels", "client_scores", "curve_panels", "learning_curves", "matrices", "png"]
+
 MOST_RUNS = 12
-"""More lines than this cannot be told apart, so figures show the first runs only."""
+"""More lines than this cannot be told apart, so a page of single runs draws the first only."""
 Labelled = Sequence[tuple[str, Run]]
 
 
-def png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
-    return buffer.getvalue()
+class Series(NamedTuple):
+    """A method's runs, which differ only in the seed."""
+
+    label: str
+    style: canvas.Style
+    runs: Sequence[Run]
 
 
-def _text(label: str) -> str:
-    return label.replace("$", r"\$")
-
-
-def _axes(x: str, y: str) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(5.6, 3.6), layout="constrained")
-    axes = figure.subplots()
-    axes.set(xlabel=x, ylabel=y, ylim=(0, 102))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return figure, axes
-
-
-def _legend(figure: Figure, axes: Any, runs: Labelled) -> None:
-    figure.legend(
-        axes.lines,
-        [_text(label) for label, _ in runs],
-        loc="outside upper center",
-        ncols=min(3, len(runs)),
-        frameon=False,
-    )
+Panels = Sequence[tuple[str, Sequence[Series]]]
 
 
 def learning_curves(runs: Labelled) -> Figure:
-    figure, axes = _axes("Round", "Accuracy on the tasks met so far (%)")
-    for _, run in runs:
-        curve = metrics.weighted_accuracy(run.scores())
-        axes.plot(curve.index, curve.to_numpy(), marker="o" if len(curve) < 30 else None, markersize=4)
-    _legend(figure, axes, runs)
-    return figure
+    return curve_panels([("", _single(runs))])
 
 
 def client_scores(runs: Labelled) -> Figure:
-    figure, axes = _axes("Clients, from worst to best", "Final accuracy, mean over tasks (%)")
-    for _, run in runs:
-        scores = run.scores()
-        final = scores[scores["round"] == scores["round"].max()].groupby("client")["score"].mean().dropna()
-        axes.plot(range(1, len(final) + 1), sorted(final), marker="o" if len(final) < 50 else None, markersize=4)
-    _legend(figure, axes, runs)
-    return figure
+    return client_panels([("", _single(runs))])
 
 
 def accuracy_matrices(runs: Labelled) -> Figure:
-    """Tasks are placed by when each client met them, so that clients with different orders line up."""
-    columns = min(4, len(runs))
-    figure = Figure(figsize=(2.7 * columns + 0.9, 2.8 * math.ceil(len(runs) / columns)), layout="constrained")
-    for number, (label, run) in enumerate(runs, 1):
-        ends = metrics.stage_ends(run.scores())
-        met = ends.groupby(["client", "task"])["stage"].transform("min").rename("met")
-        matrix = ends.groupby(["stage", met])["score"].mean().unstack().to_numpy(float)
-        axes = figure.add_subplot(math.ceil(len(runs) / columns), columns, number)
-        image = axes.imshow(matrix, vmin=0, vmax=100)
-        axes.set(title=_text(label), xlabel="Task met in stage", ylabel="After stage")
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    figure.colorbar(image, ax=figure.axes, label="Accuracy (%)")
+    return matrices(_single(runs))
+
+
+def curve_panels(panels: Panels) -> Figure:
+    def curve(run: Run) -> pd.Series:
+        points = run.recalled["accuracy_by_round"]
+        return pd.Series(list(points.values()), map(int, points), dtype=float)
+
+    return _lines(panels, curve, "Round", f"{_score(panels[0][1])} (%)")
+
+
+def client_panels(panels: Panels) -> Figure:
+    def ranked(run: Run) -> pd.Series:
+        scores = metrics.final_by_client(run.scores())
+        return pd.Series(scores, range(1, len(scores) + 1), dtype=float)
+
+    return _lines(panels, ranked, "Clients, worst to best", f"{_score(panels[0][1])} at the end (%)")
+
+
+def matrices(methods: Sequence[Series]) -> Figure:
+    across = len(formats.evenly(methods, 5)[0])
+    titles = [series.label for series in methods]
+    figure, grid = canvas.panels(titles, "Task met in stage", "After stage", across=across, side=1.7)
+    figure.set_figwidth(max(3.8, 1.6 * across + 1.2))
+    top = 100 if _score(methods) == "Accuracy" else None
+    means = [pd.concat(metrics.matrix(run.scores()) for run in one.runs).groupby(level=0).mean() for one in methods]
+    for axes, mean in zip(grid, means, strict=True):
+        image = axes.imshow(mean.to_numpy(float), vmin=0, vmax=top or max(one.max().max() for one in means))
+        canvas.whole_ticks(axes.xaxis, axes.yaxis)
+    figure.colorbar(image, ax=grid, label=f"{_score(methods)} (%)", shrink=0.85)
     return figure
+
+
+def _single(runs: Labelled) -> list[Series]:
+    return [Series(label, canvas.style(number), [run]) for number, (label, run) in enumerate(runs)]
+
+
+def _score(methods: Sequence[Series]) -> str:
+    return formats.score_names(methods[0].runs[0].recalled["summary"]["metric"])["accuracy"]
+
+
+def _lines(panels: Panels, points: Callable[[Run], pd.Series], x: str, y: str) -> Figure:
+    """The mean over seeds, in a band of one standard deviation."""
+    figure, grid = canvas.panels([title for title, _ in panels], x, y, sharey=True)
+    for axes, (_, methods) in zip(grid, panels, strict=True):
+        for series in methods:
+            _line(axes, pd.concat(map(points, series.runs), axis=1).sort_index(), series.style)
+        axes.grid(alpha=0.25)
+        canvas.whole_ticks(axes.xaxis)
+    grid[0].set_ylim(0, 102 if y.startswith("Accuracy") else None)
+    canvas.legend(figure, {series.label: series.style for _, methods in panels for series in methods})
+    return figure
+
+
+def _line(axes: Any, seeds: pd.DataFrame, style: canvas.Style) -> None:
+    mean = seeds.mean(axis=1)
+    axes.plot(mean.index, mean.to_numpy(), markevery=max(1, len(mean) // 10), **style)
+    if seeds.shape[1] > 1:
+        spread = seeds.std(axis=1)
+        axes.fill_between(mean.index, mean - spread, mean + spread, color=style["color"], alpha=0.13, linewidth=0)

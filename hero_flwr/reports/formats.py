@@ -1,7 +1,11 @@
 """Results as people read them. A missing number is a dash."""
 
-from collections.abc import Mapping
-from typing import Any
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 def title(row: Mapping[str, Any]) -> str:
@@ -21,3 +25,22 @@ def size(count: float | None) -> str:
         if count >= scale:
             return f"{count / scale:.2f} {unit}"
     return f"{count:.0f} B"
+
+
+def score_names(metric: str) -> dict[str, str]:
+    """What the columns of results.csv are called for a run's metric."""
+    if metric == "accuracy":
+        return {"afa": "AFA", "af": "AF", "b10": "B10", "accuracy": "Accuracy"}
+    name = metric.upper()
+    return {"afa": name, "af": "Forgetting", "b10": "B10", "accuracy": name}
+
+
+def natural(text: str) -> list[tuple[str, float]]:
+    """A sorting key that puts 5 before 15."""
+    return [(words, float(digits or 0)) for words, digits in re.findall(r"(\D*)(\d+(?:\.\d+)?)?", text)]
+
+
+def evenly(items: Sequence[T], most: int) -> list[Sequence[T]]:
+    """`items` in as few parts as hold at most `most` each, of about one size."""
+    size = math.ceil(len(items) / math.ceil(len(items) / most)) if items else 1
+    return [items[start : start + size] for start in range(0, len(items), size)]

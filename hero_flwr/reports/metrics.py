@@ -43,3 +43,15 @@ def last_and_best(scores: pd.DataFrame) -> dict[str, float]:
         "best_round": int(curve.idxmax()),
         "converged_round": int(curve.index[curve >= curve.max() - CONVERGED_WITHIN][0]),
     }
+
+
+def final_by_client(scores: pd.DataFrame) -> list[float]:
+    """Each client's final score, as the mean over its tasks, from worst to best (HERO, eq. 17)."""
+    return sorted(scores[scores["round"] == scores["round"].max()].groupby("client")["score"].mean().dropna())
+
+
+def matrix(scores: pd.DataFrame) -> pd.DataFrame:
+    """Stages by tasks. Tasks are placed by when each client met them, so that clients with other orders line up."""
+    ends = stage_ends(scores)
+    met = ends.groupby(["client", "task"])["stage"].transform("min").rename("met")
+    return ends.groupby(["stage", met])["score"].mean().unstack()

@@ -1,16 +1,17 @@
-"""The report as one HTML page that opens offline. The template is a string because a FAB carries no .html."""
+"""A run's report as one HTML page that opens offline. Templates are strings because a FAB carries no .html."""
 
 import base64
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, StrictUndefined, Template
 
 from hero_flwr.reports import figures
-from hero_flwr.reports.formats import number, size, title
+from hero_flwr.reports.formats import number, score_names, size, title
 from hero_flwr.reports.runs import Run
 
-_TEMPLATE = """<!doctype html>
+HEAD = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <title>hero_flwr report</title><link rel="icon" href="data:,">
 <style>
@@ -23,29 +24,32 @@ th.n { white-space: normal } th { vertical-align: bottom }
 figure { display: inline-block; margin: .5rem 1rem .5rem 0; vertical-align: top }
 img { max-width: 100%; max-height: 900px; zoom: .72 }
 details { border-top: 1px solid #d8dde5; padding: .6rem 0 } summary { font-weight: 600; cursor: pointer }
+h2 { margin-top: 2.4rem } nav a { margin-right: 1rem } .files { font-size: 13px; white-space: nowrap }
+.caption { margin: 1.8rem 0 0; font-weight: 600 } table + .note { margin-top: 0; font-size: 13px }
+.results { font-size: 14px } .results td, .results th { padding: .25rem .55rem } .results .above { text-align: center }
+.wide { display: block; margin: 1.6rem 0 } .wide img { zoom: .6; max-height: none }
 </style></head><body>
 <h1>hero_flwr report</h1>
-<table id="results">
+"""
+RUNS = """<table id="results">
 <tr><th>Run</th><th>Dataset</th><th>Model</th><th>Stream</th>
-{% for title in ["AFA", "AF", "B10", "Accuracy, last round", "Best accuracy, selected on test data",
-"Payload up", "Payload down"] %}<th class="n">{{ title }}</th>{% endfor %}</tr>
-{% for label, run in runs %}{% set s = run.summary %}
+{% for title in [names.afa, names.af, names.b10, names.accuracy ~ ", last round",
+"Best round, selected on test data", "Payload up", "Payload down"] %}<th class="n">{{ title }}</th>{% endfor %}</tr>
+{% for label, run in runs %}{% set s = run.recalled.summary %}
 <tr><td>{{ label }}</td>
 <td>{{ s.dataset }}</td><td>{{ s.model }}</td><td><code>{{ s.stream_hash[:8] }}</code></td>
 {% for key in ["afa", "af", "b10", "accuracy", "best_accuracy_on_test"] %}
 <td class="n">{{ s[key] | number }}</td>{% endfor %}
 <td class="n">{{ s.payload_bytes_up | size }}</td><td class="n">{{ s.payload_bytes_down | size }}</td></tr>
 {% endfor %}</table>
-<p class="note">AFA is the final accuracy, averaged over clients and tasks. AF is the fall from each task's best
-score. B10 is the AFA of the worst tenth of clients. Accuracy is weighted by samples. Each row is one run;
-compare only rows with the same stream.</p>
-{% for caption, image in images %}
-<figure><img alt="{{ caption }}" src="data:image/png;base64,{{ image }}">
-<figcaption class="note">{{ caption }}</figcaption></figure>{% endfor %}
-{% if runs | length > most %}<p class="note">The figures show the first {{ most }} runs.</p>{% endif %}
-{% for label, run in runs %}{% set s = run.summary %}{% set m = run.method %}
+<p class="note">{{ names.afa }} is the final score, averaged over clients and tasks. {{ names.af }} is the fall from
+each task's best score. B10 is the mean of the worst tenth of clients. A round's score is weighted by samples.
+Each row is one run; compare only rows with the same stream.</p>
+"""
+DETAILS = """{% for label, run in detailed %}{% set s = run.recalled.summary %}{% set m = run.method %}
 <details{{ " open" if runs | length == 1 }}><summary>{{ label }}</summary>
-<p>{{ m.description }}. The {{ m.scored }} model is scored. Fidelity: {{ m.fidelity }}. {{ m.differences }}</p>
+<p>{{ m.description }}. The {{ m.scored }} model is scored. Fidelity: {{ m.fidelity }}. {{ m.differences }}
+{% if m.get("upper_bound") %}<b>An upper bound: it breaks the protocol.</b>{% endif %}</p>
 <p>Assumes: {% for name, holds in m.assumptions.items() if holds is true %}{{ name }}{{ "," if not loop.last }}
 {% else %}nothing beyond FedAvg{% endfor %}{% if m.assumptions.server_information %}&middot; the server learns
 {{ m.assumptions.server_information }}{% endif %}</p>
@@ -62,7 +66,7 @@ A client took {{ s.client_seconds_per_round | number(3) }} s a round, the server
 {% for way, title in [("up", "Leaves a site"), ("down", "Reaches a site")] %}
 <table class="{{ way }}"><tr><th>{{ title }}</th><th>Phase</th><th class="n">Payload</th>
 <th class="n">Serialized</th></tr>
-{% for row in run.carriers.itertuples() if row.direction == way %}
+{% for row in run.recalled.carriers if row.direction == way %}
 <tr><td>{{ row.carrier }}</td><td>{{ row.phase }}</td><td class="n">{{ row.payload_bytes | size }}</td>
 <td class="n">{{ row.serialized_bytes | size }}</td></tr>{% endfor %}</table>{% endfor %}
 <p class="note">Framing is headers: sample counts, training losses, scores and timings, and in
@@ -76,26 +80,46 @@ A client took {{ s.client_seconds_per_round | number(3) }} s a round, the server
 <td class="fault">{{ fault.detail }}</td></tr>{% endfor %}</table>{% endif %}
 <table><tr><th>Setting</th><th>Value</th><th>Source</th><th>Meaning</th></tr>
 {% for key, item in m.hyperparameters.items() %}<tr><td><code>{{ key }}</code></td><td>{{ item.value }}</td>
-<td>{{ item.source }}</td><td>{{ item.meaning or "" }}</td></tr>{% endfor %}</table>
+<td>{{ item.source }}{% if "tuned" in item %} (tuned: {{ item.tuned }}){% endif %}</td>
+<td>{{ item.meaning or "" }}</td></tr>{% endfor %}</table>
 </details>{% endfor %}
 </body></html>
 """
+_FIGURES = """{% for caption, image in images %}
+<figure><img alt="{{ caption }}" src="data:image/png;base64,{{ image | base64 }}">
+<figcaption class="note">{{ caption }}</figcaption></figure>{% endfor %}
+{% if runs | length > most %}<p class="note">The figures show the first {{ most }} runs.</p>{% endif %}
+"""
+
+
+@cache
+def template(source: str) -> Template:
+    environment = Environment(autoescape=True, undefined=StrictUndefined)
+    environment.filters |= {"number": number, "size": size, "base64": lambda raw: base64.b64encode(raw).decode()}
+    return environment.from_string(source)
+
+
+def labelled(runs: Sequence[Run]) -> list[tuple[str, Run]]:
+    titles = [title(run.recalled["summary"]) for run in runs]
+    uses = Counter(titles)
+    return [(f"{t} ({run.folder.name})" if uses[t] > 1 else t, run) for t, run in zip(titles, runs, strict=True)]
+
+
+def names(runs: Sequence[Run]) -> dict[str, str]:
+    """The scores' names, for a table whose runs may have several metrics."""
+    each = [score_names(metric) for metric in dict.fromkeys(run.recalled["summary"]["metric"] for run in runs)]
+    return {key: " or ".join(dict.fromkeys(one[key] for one in each)) for key in each[0]}
 
 
 def render(runs: Sequence[Run]) -> str:
-    titles = [title(run.summary) for run in runs]
-    uses = Counter(titles)
-    labelled = [(f"{t} ({run.folder.name})" if uses[t] > 1 else t, run) for t, run in zip(titles, runs, strict=True)]
-    shown = labelled[: figures.MOST_RUNS]
+    every = labelled(runs)
+    shown = every[: figures.MOST_RUNS]
     drawn = [
-        ("Learning curves", figures.learning_curves(shown)),
-        ("Final accuracy of each client", figures.client_scores(shown)),
+        ("Learning curves, on the tasks met so far", figures.learning_curves(shown)),
+        ("Final score of each client, mean over tasks", figures.client_scores(shown)),
     ]
-    if continual := [(label, run) for label, run in shown if run.summary["tasks"] > 1]:
-        drawn.append(
-            ("Accuracy on each task after each stage, mean over clients", figures.accuracy_matrices(continual))
-        )
-    environment = Environment(autoescape=True, undefined=StrictUndefined)
-    environment.filters |= {"number": number, "size": size}
-    images = [(caption, base64.b64encode(figures.png(figure)).decode()) for caption, figure in drawn]
-    return environment.from_string(_TEMPLATE).render(runs=labelled, images=images, most=figures.MOST_RUNS)
+    if continual := [(label, run) for label, run in shown if run.recalled["summary"]["tasks"] > 1]:
+        drawn.append(("Score on each task after each stage, mean over clients", figures.accuracy_matrices(continual)))
+    images = [(caption, figures.png(figure)) for caption, figure in drawn]
+    page = template(HEAD + RUNS + _FIGURES + DETAILS)
+    return page.render(runs=every, detailed=every, names=names(runs), images=images, most=figures.MOST_RUNS)

@@ -1,16 +1,30 @@
 """One finished run, read from its folder and summed up."""
 
 import math
+import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import yaml
 
-from hero_flwr import files, lookup
+from hero_flwr import __version__, files, lookup
 from hero_flwr.errors import InputError
 from hero_flwr.reports import metrics
+
+_SOURCES = ("scores.csv", "traffic.csv", "timing.csv", "wire.csv", "config.yaml", "method.yaml", "run.json")
+
+
+def read(path: Path) -> dict[str, Any]:
+    """`files.read` for YAML, ten times faster where PyYAML has its C parser."""
+    with suppress(AttributeError, OSError, ValueError, yaml.YAMLError):
+        content = yaml.load(path.read_bytes(), yaml.CSafeLoader)
+        if isinstance(content, dict) and content.pop("format", files.FORMAT) == files.FORMAT:
+            return content
+    return files.read(path)
 
 
 @dataclass
@@ -26,11 +40,23 @@ class Run:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return files.read(self.folder / "config.yaml")
+        return read(self.folder / "config.yaml")
 
     @cached_property
     def method(self) -> dict[str, Any]:
-        return files.read(self.folder / "method.yaml")
+        return read(self.folder / "method.yaml")
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        return files.read(self.folder / "run.json")
+
+    @cached_property
+    def stream(self) -> dict[str, Any]:
+        return read(self.folder / "stream" / "config.yaml")
+
+    @cached_property
+    def audit(self) -> dict[str, Any]:
+        return files.read(self.folder / "stream" / "audit.json")
 
     @cached_property
     def all_scores(self) -> pd.DataFrame:
@@ -61,7 +87,7 @@ class Run:
     def summary(self) -> dict[str, Any]:
         """The row of results.csv. What does not exist is None."""
         config, scores = self.config, self.scores()
-        stream, audit = (files.read(self.folder / "stream" / name) for name in ("config.yaml", "audit.json"))
+        stream, audit = self.stream, self.audit
         models = config["model"]["name"]
         row = {
             "dataset": lookup.portable(config["dataset"]["name"]),
@@ -81,12 +107,43 @@ class Run:
             **self._bytes(),
             **self._costs(),
             "fidelity": self.method["fidelity"],
-            "stream_hash": files.read(self.folder / "run.json")["stream_hash"],
+            "stream_hash": self.record["stream_hash"],
             "benchmark_version": stream["benchmark_version"],
             "method_version": self.method["version"],
             **{f"{name}_version": version for name, version in config["versions"].items()},
         }
         return {key: None if isinstance(value, float) and math.isnan(value) else value for key, value in row.items()}
+
+    @cached_property
+    def details(self) -> dict[str, Any]:
+        """The content of the run's report.json."""
+        curve = metrics.weighted_accuracy(self.scores())
+        return {
+            "summary": self.summary,
+            "accuracy_by_round": {str(number): float(value) for number, value in curve.items()},
+            "carriers": self.carriers.to_dict("records"),
+            "assumptions": self.method["assumptions"],
+            "checksum": self.checksum,
+        }
+
+    @cached_property
+    def recalled(self) -> dict[str, Any]:
+        """`details` as the run stored them, which spares reading its logs, unless a file has changed since."""
+        with suppress(InputError):
+            stored = files.read(self.folder / "report.json")
+            if stored.get("checksum") == self.checksum:
+                return stored
+        details = self.details
+        vars(self).pop("all_scores", None)  # a report over hundreds of runs need not hold every score
+        return details
+
+    @cached_property
+    def checksum(self) -> int:
+        total = zlib.crc32(__version__.encode())
+        for name in (*_SOURCES, "stream/config.yaml", "stream/audit.json"):
+            with suppress(OSError):
+                total = zlib.crc32((self.folder / name).read_bytes(), total)
+        return total
 
     def _other_splits(self) -> dict[str, Any]:
         """`before` is round 0, which is scored only after pretraining."""

@@ -1,0 +1,302 @@
+"""What may be averaged, and what may stand in one table.
+
+A study is one dataset, protocol and model. Its cells are (α, ρ), its rows are variants of methods, and within a
+row and a cell only the seed differs.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+from hero_flwr.config.reading import Keys
+from hero_flwr.reports import formats
+from hero_flwr.reports.entries import PLACE, Entry
+
+T = TypeVar("T")
+Cell = tuple[float, float]
+EASY, MILD, JOINT_HARD, ALPHA_HARD, RHO_HARD = (100.0, 0.0), (10.0, 0.5), (0.1, 1.0), (0.1, 0.0), (100.0, 1.0)
+NAMES = {EASY: "Easy", MILD: "Mild", ALPHA_HARD: "Alpha-hard", RHO_HARD: "Rho-hard", JOINT_HARD: "Joint-hard"}
+ANCHORS = (EASY, MILD, JOINT_HARD)
+HERO_GRID = [(alpha, rho) for alpha in (100.0, 10.0, 0.1) for rho in (0.0, 0.5, 1.0)]
+
+_STREAM = ("dataset.", "stream.", "sites.", "tier", "metric", "fingerprint", "benchmark_version")
+"""Keys that always separate studies."""
+_AXES = ("model.", "eval.", "versions.", "engine.", "train.epochs")
+"""Keys that separate studies if most methods were run with several values. Otherwise they are a method's own."""
+
+
+@dataclass(eq=False)
+class Row:
+    keys: Keys
+    entries: list[Entry]
+    label: str = ""
+
+    @property
+    def card(self) -> Mapping[str, Any]:
+        return self.entries[0].card
+
+    @property
+    def upper_bound(self) -> bool:
+        return bool(self.card.get("upper_bound"))
+
+    @property
+    def title(self) -> str:
+        replay, fidelity = self.entries[0].keys.get("train.replay"), self.card.get("fidelity")
+        marked = formats.title({"method": self.card["name"], "replay": replay, "fidelity": fidelity})
+        return marked + " (upper bound)" * self.upper_bound
+
+    @cached_property
+    def cells(self) -> dict[Cell, list[Entry]]:
+        return group(self.entries, lambda entry: entry.cell)
+
+    def finished(self, cell: Cell) -> list[Entry]:
+        return sorted((entry for entry in self.cells.get(cell, ()) if entry.run), key=lambda entry: entry.draw)
+
+
+@dataclass(eq=False)
+class Study:
+    rows: list[Row]
+    repeats: list[Entry] = field(default_factory=list)
+    """Runs that repeat another's settings and seed, and so are not counted."""
+    differences: list[str] = field(default_factory=list)
+    """What sets it apart from the other studies of its family."""
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return [entry for row in self.rows for entry in row.entries]
+
+    @cached_property
+    def shared(self) -> Keys:
+        first = self.entries[0].keys
+        return {key: value for key, value in first.items() if all(e.keys.get(key) == value for e in self.entries)}
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return sorted({entry.cell for entry in self.entries}, key=lambda cell: (-cell[0], cell[1]))
+
+    @property
+    def continual(self) -> bool:
+        return self.shared.get("stream.scenario") != "static" and self.shared.get("stream.tasks") != 1
+
+    @property
+    def is_grid(self) -> bool:
+        return self.continual and len(self.cells) > 1
+
+    @property
+    def grid(self) -> list[Cell]:
+        """HERO's nine cells, unless the study leaves them; then every pair of its own α and ρ."""
+        if set(self.cells) <= set(HERO_GRID):
+            return HERO_GRID
+        alphas, rhos = ({cell[axis] for cell in self.cells} for axis in (0, 1))
+        return [(alpha, rho) for alpha in sorted(alphas, reverse=True) for rho in sorted(rhos)]
+
+    @property
+    def featured(self) -> list[Cell]:
+        """The cells that get figures and tables of their own: of a grid, three."""
+        if not self.is_grid or len(self.cells) <= 3:
+            return self.cells
+        anchors = [cell for cell in ANCHORS if cell in self.cells]
+        return anchors if len(anchors) > 1 else [self.cells[0], self.cells[len(self.cells) // 2], self.cells[-1]]
+
+    @property
+    def title(self) -> str:
+        return ", ".join([self.entries[0].data, *self.differences])
+
+    @property
+    def description(self) -> str:
+        stream = ("scenario", "partition", "tasks", "clients", "participation", "rounds")
+        keys = (*(f"stream.{key}" for key in stream), "model.name", "train.epochs", "fingerprint")
+        stated = (_setting(key, self.shared[key]) for key in keys if self.shared.get(key) is not None)
+        return f"{self.entries[0].data}: {', '.join(dict.fromkeys([*self.differences, *stated]))}."
+
+    def cell_name(self, cell: Cell) -> str:
+        dirichlet = "dirichlet" in (self.shared.get("stream.partition") or "dirichlet")
+        if self.continual and dirichlet and cell in NAMES:
+            return NAMES[cell]
+        alpha = dirichlet or len({alpha for alpha, _ in self.cells}) > 1
+        rho = self.continual or len({rho for _, rho in self.cells}) > 1
+        return ", ".join([f"α={cell[0]:g}"] * alpha + [f"ρ={cell[1]:g}"] * rho)
+
+    def unequal(self) -> list[str]:
+        """A sentence on the shared settings in which rows differ, since such a comparison is not like for like."""
+        parts = []
+        for key in _differing([row.keys for row in self.rows if row.entries[0].run]):
+            if not key.startswith("method"):
+                (usual, _), *others = sorted(_labels_by_value(self.rows, key).items(), key=lambda item: -len(item[1]))
+                listed = " and ".join(f"{_shown(value)} for {', '.join(labels)}" for value, labels in others)
+                parts.append(f"{key} is {_shown(usual)}, but {listed}")
+        return [f"Rows differ in settings: {'; '.join(parts)}."] if parts else []
+
+
+@dataclass(frozen=True)
+class Column:
+    """One cell of one study: the methods that share streams."""
+
+    study: Study
+    cell: Cell
+
+    @property
+    def parts(self) -> list[str]:
+        return [part for part in (*self.study.differences, self.study.cell_name(self.cell)) if part]
+
+    @property
+    def title(self) -> str:
+        return ", ".join([self.study.entries[0].data, *self.parts])
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for row in self.study.rows if row.finished(self.cell)]
+
+
+@dataclass(frozen=True)
+class Family:
+    """The studies of one tier, dataset and metric, which may be a table's columns."""
+
+    title: str
+    studies: list[Study]
+
+    @property
+    def metric(self) -> str:
+        return str(self.studies[0].shared["metric"])
+
+    @property
+    def continual(self) -> bool:
+        return self.studies[0].continual
+
+    @property
+    def columns(self) -> list[Column]:
+        return [Column(study, cell) for study in self.studies for cell in study.cells]
+
+    @property
+    def featured(self) -> list[Column]:
+        columns = (Column(study, cell) for study in self.studies for cell in study.featured)
+        return [column for column in columns if column.rows]
+
+
+def arrange(entries: Sequence[Entry]) -> list[Family]:
+    def stream(entry: Entry) -> Hashable:
+        return _frozen(entry.keys, lambda key: key.startswith(_STREAM) and key not in PLACE)
+
+    alike = [part for same in group(entries, stream).values() for part in _by_stream_files(same)]
+    studies = [_study(part) for same in alike for part in _by_axes(same)]
+
+    def kind(study: Study) -> tuple[str, str, str, str]:
+        tier = study.shared.get("tier")
+        scenario = "continual" if study.continual else "static"
+        return f"{tier} tier" if tier else "", study.entries[0].data, scenario, study.shared["metric"]
+
+    kinds, families = group(studies, kind), []
+    for name, members in sorted(kinds.items()):
+        alongside = [other for other in kinds if other[:2] == name[:2]]
+        details = [name[i] for i in (2, 3) if len({other[i] for other in alongside}) > 1]
+        _tell_apart(members)
+        members.sort(key=lambda study: formats.natural(study.title))
+        families.append(Family(", ".join(filter(None, [*name[:2], *details])), members))
+    return families
+
+
+def _by_stream_files(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """Equal settings and seed can hide another stream, if it was edited or given. The rarer ones go apart."""
+    hashes: dict[Hashable, Counter[str]] = defaultdict(Counter)
+    for entry in entries:
+        hashes[entry.cell, entry.keys["seed"]].update([entry.draw[1]] if entry.run else [])
+
+    def marked(entry: Entry) -> Entry:
+        if entry.run is None or hashes[entry.cell, entry.keys["seed"]].most_common(1)[0][0] == entry.draw[1]:
+            return entry
+        return replace(entry, keys=entry.keys | {"stream.hash": entry.draw[1]})
+
+    return list(group(map(marked, entries), lambda entry: entry.keys.get("stream.hash")).values())
+
+
+def _by_axes(entries: Sequence[Entry]) -> list[list[Entry]]:
+    methods = group(entries, lambda entry: entry.keys["method.name"])
+    varied = Counter(key for runs in methods.values() for key in _differing([_untuned(entry) for entry in runs]))
+    axes = [key for key, count in varied.items() if key.startswith(_AXES) and 2 * count > len(methods)]
+    return list(group(entries, lambda entry: tuple(entry.keys.get(key) for key in axes)).values())
+
+
+def _untuned(entry: Entry) -> Keys:
+    """A value that was tuned for each cell is still one variant of its method."""
+    return {key: value for key, value in entry.keys.items() if key not in PLACE} | dict.fromkeys(entry.tuned, "tuned")
+
+
+def _study(entries: Sequence[Entry]) -> Study:
+    study = Study([])
+    for variant in group(entries, lambda entry: (entry.card["name"], _frozen(_untuned(entry)))).values():
+        keys, choices = _untuned(variant[0]), {(e.cell, tuple(map(e.keys.get, e.tuned))) for e in variant if e.run}
+        if len(choices) == len({cell for cell, _ in choices}):
+            study.rows.append(Row(keys, variant))
+        else:  # seeds of one cell were tuned to different values
+            for chosen in group(variant, lambda entry: tuple(map(entry.keys.get, entry.tuned))).values():
+                study.rows.append(Row(keys | {key: chosen[0].keys.get(key) for key in chosen[0].tuned}, chosen))
+    for row in study.rows:
+        seeds = group(row.entries, lambda entry: (entry.cell, entry.keys["seed"])).values()
+        row.entries = [same[0] for same in seeds]  # finished runs come first
+        study.repeats += [entry for same in seeds for entry in same[1:] if entry.run]
+    _label(study.rows)
+    baselines = {"local": 0, "fedavg": 1}
+    study.rows.sort(key=lambda row: (row.upper_bound, baselines.get(row.card["name"], 2), formats.natural(row.label)))
+    return study
+
+
+def _label(rows: Sequence[Row]) -> None:
+    """A row is named by its method, by what sets it apart from that method's other rows, and by an unusual model."""
+    models = Counter(row.keys.get("model.name") for row in rows)
+    for title, variants in group(rows, lambda row: row.title).items():
+        differing = _differing([row.keys for row in variants])
+        for row in variants:
+            keys = differing + ["model.name"] * (row.keys.get("model.name") != models.most_common(1)[0][0])
+            details = ", ".join(_setting(key, row.keys.get(key)) for key in dict.fromkeys(keys))
+            row.label = f"{title} [{details}]" if details else title
+
+
+def _tell_apart(studies: Sequence[Study]) -> None:
+    """Name each study by the settings that all its rows share, and in which another study differs."""
+    common = [{k: v for k, v in study.shared.items() if k not in PLACE and k[:6] != "method"} for study in studies]
+    separating = [key for key in _differing(common) if key.startswith(_STREAM + _AXES)]
+    rest = [key for key in _differing(common) if all(key in keys for keys in common)]
+    differing = list(dict.fromkeys(separating + rest))
+    if any(key.startswith("dataset.") for key in differing):
+        explained = group(common, lambda keys: _frozen(keys, lambda key: key.startswith("dataset.")))
+        if all(len({keys.get("fingerprint") for keys in same}) == 1 for same in explained.values()):
+            differing = [key for key in differing if key != "fingerprint"]
+    for study, keys in zip(studies, common, strict=True):
+        study.differences = [_setting(key, keys[key]) for key in differing if key in keys]
+
+
+def _setting(key: str, value: Any) -> str:
+    if key in ("model.name", "stream.partition", "stream.scenario"):
+        return _shown(value)
+    if key in ("fingerprint", "stream.hash"):
+        return f"{'data' if key == 'fingerprint' else 'stream'} {_shown(value)[:8]}"
+    return f"{key.removeprefix('stream.').removeprefix('method.')}={_shown(value)}"
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _labels_by_value(rows: Sequence[Row], key: str) -> dict[Any, list[str]]:
+    groups = group((row for row in rows if row.entries[0].run), lambda row: row.keys.get(key))
+    return {value: [row.label for row in same] for value, same in groups.items()}
+
+
+def _differing(settings: Sequence[Keys]) -> list[str]:
+    keys = dict.fromkeys(key for one in settings for key in one)
+    return [key for key in keys if len({one.get(key) for one in settings}) > 1]
+
+
+def _frozen(keys: Keys, wanted: Callable[[str], bool] = bool) -> Hashable:
+    return frozenset((key, value) for key, value in keys.items() if value is not None and wanted(key))
+
+
+def group(items: Iterable[T], by: Callable[[T], Any]) -> dict[Any, list[T]]:
+    groups: dict[Any, list[T]] = {}
+    for item in items:
+        groups.setdefault(by(item), []).append(item)
+    return groups
