@@ -15,6 +15,7 @@ offline.silence()
 _PUBLIC = {
     "run": "api:run",
     "stream": "api:stream",
+    "sweep": "api:sweep",
     "report": "api:report",
     "demo": "api:demo",
     "deploy": "api:deploy",
@@ -22,6 +23,7 @@ _PUBLIC = {
     "data": "api:data",
     "list": "api:catalogue",
     "Result": "api:Result",
+    "Sweep": "api:Sweep",
     "HeroError": "errors:HeroError",
     "InputError": "errors:InputError",
     "RunError": "errors:RunError",

@@ -12,9 +12,15 @@ from hero_flwr.config.presets import presets
 from hero_flwr.config.reading import read
 from hero_flwr.engine.experiment import resolve_method
 from hero_flwr.models import architectures, assign
+from hero_flwr.sweeps.axes import ANCHORS
 
 FILES = sorted((ROOT / "configs").rglob("*.yaml"))
+SWEEPS = [file for file in FILES if any(key.startswith("sweep.") for key in read(file))]
 HTFL = [file for file in FILES if file.parent.name == "htfl"]
+CELLS = {"hero-core": 180, "hero-small": 15, "hero-molpcba": 9} | {
+    f"htfl-table-{number}": cells for number, cells in enumerate([80, 61, 40, 40, 10, 6, 27, 27, 27, 18, 27], 1)
+}
+"""The jobs of one seed: the figures in each of the papers' tables."""
 SMALL = {"engine.name": "inprocess", "method.name": "fd", "stream.rounds": 1}
 
 
@@ -22,12 +28,34 @@ def test_names_are_unique():
     assert sorted(presets()) == sorted(file.stem for file in FILES)
 
 
-@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", [file for file in FILES if file not in SWEEPS], ids=lambda file: file.stem)
 def test_it_is_described_and_names_a_known_dataset_and_model(file):
     assert yaml.safe_load(file.read_bytes())["description"].strip()
     config = resolve_method(read(file.stem))
     assert datasets.resolve(config.dataset).name in datasets.readers()
     assert set(assign(config.model, config.stream.clients or 1).members) <= architectures().keys()
+
+
+@pytest.mark.parametrize("file", SWEEPS, ids=lambda file: file.stem)
+def test_a_sweep_is_described_and_its_jobs_are_valid(file):
+    assert yaml.safe_load(file.read_bytes())["description"].startswith("Sweep: ")
+    jobs = hero_flwr.sweep(file.stem, dry_run=True, seed=0).jobs
+    assert len({job["method"] for job in jobs}) > 1
+    assert len(jobs) == CELLS[file.stem]
+
+
+def test_hero_core_is_the_papers_grid():
+    jobs = [job["settings"] for job in hero_flwr.sweep("hero-core", dry_run=True).jobs]
+    axes = ("dataset.name", "method.name", "stream.alpha", "stream.rho", "seed")
+    assert len({tuple(job[key] for key in axes) for job in jobs}) == len(jobs) == 900
+    assert [len({job[key] for job in jobs}) for key in axes] == [2, 10, 3, 3, 5]
+    protocol = ("stream.clients", "stream.tasks", "stream.participation", "train.epochs", "stream.rounds")
+    assert {tuple(job[key] for key in protocol) for job in jobs} == {(20, 10, 0.25, 5, 40)}
+
+
+@pytest.mark.parametrize("name", ANCHORS)
+def test_the_anchor_presets_are_the_named_settings(name):
+    assert read(f"core-cifar100-{name}").items() >= ANCHORS[name].items()
 
 
 @pytest.mark.parametrize("file", HTFL, ids=lambda file: file.stem)

@@ -4,5 +4,6 @@ from hero_flwr.api import deploy
 from hero_flwr.api.inventory import catalogue, data
 from hero_flwr.api.result import Result
 from hero_flwr.api.runs import demo, export, report, run, stream
+from hero_flwr.api.sweeps import Sweep, sweep
 
-__all__ = ["Result", "catalogue", "data", "demo", "deploy", "export", "report", "run", "stream"]
+__all__ = ["Result", "Sweep", "catalogue", "data", "demo", "deploy", "export", "report", "run", "stream", "sweep"]

@@ -15,14 +15,18 @@ Folder = str | os.PathLike[str]
 
 def settings(config: Source, overrides: Mapping[str, Any]) -> tuple[Keys, Path | None]:
     """The user's keys, and the saved stream if `stream` is a folder and not a section of settings."""
-    rest = {key.replace("__", "."): value for key, value in overrides.items()}
+    rest = dict(overrides)
     saved = None if isinstance(rest.get("stream"), Mapping) else rest.pop("stream", None)
     if not isinstance(saved, str | os.PathLike | None):
         raise InputError(f"stream={saved!r} is neither a folder nor settings. Set its keys, such as stream.tasks.")
+    return gather(config, dotted(rest)), None if saved is None else path(saved)
+
+
+def dotted(overrides: Mapping[str, Any]) -> Keys:
     top: Keys = {}
-    for key, value in rest.items():
-        top |= flatten({key: value})
-    return gather(config, top), None if saved is None else path(saved)
+    for key, value in overrides.items():
+        top |= flatten({key.replace("__", "."): value})
+    return top
 
 
 def path(folder: Folder) -> Path:

@@ -3,12 +3,17 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from hero_flwr.engine.link import Runtime
+
+if TYPE_CHECKING:
+    from hero_flwr.sweeps import schedule
 
 LOG_SECONDS = 10
 
@@ -31,3 +36,27 @@ def runtime(title: str, show: bool) -> Iterator[Runtime]:
                 console.print(f"{title}: {done}/{total} rounds {score}".rstrip(), markup=False)
 
         yield Runtime(note=lambda text: console.print(text, markup=False), progress=progress)
+
+
+@contextmanager
+def sweep_watcher(show: bool) -> Iterator["schedule.Watcher"]:
+    from hero_flwr.sweeps import schedule
+
+    console = Console(stderr=True, quiet=not show, highlight=False, soft_wrap=True)
+    columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}"))
+    logged, finished = float("-inf"), False
+    with Progress(*columns, console=console, disable=not (show and console.is_terminal)) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def progress(now: schedule.Progress) -> None:
+            nonlocal logged, finished
+            text = f"{now.ended}/{now.jobs} jobs" + f", {now.failed} failed" * bool(now.failed)
+            is_last = now.ended == now.jobs
+            if now.seconds_left is not None and not is_last:
+                text += f", about {timedelta(seconds=round(now.seconds_left))} left"
+            bar.update(task, completed=now.share, total=1, description=text)
+            if not console.is_terminal and not finished and (is_last or time.monotonic() - logged > LOG_SECONDS):
+                logged, finished = time.monotonic(), is_last
+                console.print(text, markup=False)
+
+        yield schedule.Watcher(lambda text: console.print(text, markup=False, emoji=False), progress)

@@ -9,7 +9,7 @@ import typer
 
 import hero_flwr
 from hero_flwr import api
-from hero_flwr.cli import deploy
+from hero_flwr.cli import deploy, sweep
 from hero_flwr.cli.shared import Arguments, AsJson, SavedStream, interrupted, print_results, print_table, split
 from hero_flwr.config.reading import parse_overrides
 from hero_flwr.errors import HeroError
@@ -45,6 +45,9 @@ def run(
     with interrupted():
         result = api.run(config, out=out, progress=True, stream=stream, **keys)
     print_results([result.summary], result.report)
+
+
+app.command()(sweep.sweep)
 
 
 @app.command()

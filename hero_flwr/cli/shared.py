@@ -31,7 +31,7 @@ def split(arguments: Sequence[str] | None) -> tuple[str | None, Keys]:
     rest = list(arguments or ())
     config = rest.pop(0) if rest and ("=" not in rest[0] or Path(rest[0]).is_file()) else None
     keys = parse_overrides(rest)
-    for key in keys.keys() & {"out", "stream", "config", "progress", "kit", "detach"}:
+    for key in keys.keys() & {"out", "stream", "config", "progress", "kit", "detach", "dry_run"}:
         option = f" Use --{key}." if key in ("out", "stream") else ""
         raise InputError(f"{key} is not a setting.{option}")
     return config, keys

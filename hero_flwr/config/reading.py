@@ -21,6 +21,7 @@ Source = str | os.PathLike[str] | Mapping[str, Any] | None
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
 MAX_PARENTS = 20
+SWEEP_SECTIONS = ("sweep", "tune", "tune_on", "preset", "setting", "settings", "paths", "keep_state")
 _NAMED = re.compile(r"((per_method\..+\.)?(sweep|tune)\.)?(dataset|model|method|engine)")
 _AXIS = re.compile(r"(?P<method>per_method\..+?\.|)(?P<kind>sweep|tune)\.(?P<key>.+)")
 _RECORDS = ("format", "versions", "benchmark_version", "fingerprint", "description")
@@ -163,7 +164,7 @@ def nest(keys: Mapping[str, Any]) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range | np.ndarray):
         return [_plain(item) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 

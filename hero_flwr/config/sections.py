@@ -99,6 +99,7 @@ class EngineSettings(Settings):
     address: str | None = setting(None, "An existing Ray cluster, as `host:port`.")
     threads: int = setting(1, "Torch threads of the server and of each client. It changes last bits.", ge=1)
     deterministic: bool = setting(False, "Use only deterministic kernels on a GPU.")
+    tensorboard: bool = setting(False, "Also log to the run's `tensorboard` folder. Needs the extra of that name.")
 
 
 class FaultSettings(Settings):

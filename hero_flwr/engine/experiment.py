@@ -1,12 +1,13 @@
 """From what the user set to a checked experiment, before any folder is touched."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hero_flwr import datasets, lookup, streams
-from hero_flwr.config import Config, Settings, validate
-from hero_flwr.config.reading import Keys, flatten, nest
+from hero_flwr.config import Config, Settings, StreamSettings, validate
+from hero_flwr.config.reading import SWEEP_SECTIONS, Keys, flatten, nest
 from hero_flwr.config.sections import MethodChoice
 from hero_flwr.datasets import Dataset
 from hero_flwr.errors import InputError, suggest
@@ -24,6 +25,8 @@ class Experiment:
     dataset: Dataset | None = None
     stream: Stream | None = None
     stream_is_given: bool = False
+    tuned: Mapping[str, Any] = field(default_factory=dict)
+    """For each key that a sweep chose, how it was chosen."""
 
 
 def method_settings(method: Method, config: Config) -> Settings:
@@ -36,6 +39,12 @@ def method_settings(method: Method, config: Config) -> Settings:
 def resolve_method(keys: Keys) -> Config:
     """The user's keys beat the method's defaults, which beat the shared ones."""
     keys = _without_other_methods(keys)
+    for key in keys:
+        if key.partition(".")[0] in SWEEP_SECTIONS:
+            raise InputError(
+                f"{key} belongs to a sweep, and this command takes one experiment. Use `hero sweep`, "
+                "or a config without that key."
+            )
     name = validate(Config, nest(keys)).method.name
     method = method_for(name)
     config = validate(Config, nest(flatten(method.defaults) | keys))
@@ -66,10 +75,13 @@ def prepare(keys: Keys, stream_folder: Path | None = None) -> Experiment:
         require_same_data(saved, dataset)
         stream = saved
     else:
-        settings = streams.resolve(config.stream, dataset, datasets.reader_for(origin.name).scenario)
-        stream = streams.generate(dataset, origin, settings, config.seed)
+        stream = streams.generate(dataset, origin, stream_settings(config, dataset), config.seed)
     config = config.model_copy(update={"dataset": origin, "stream": stream.settings})
     return Experiment(config, frozenset(keys), dataset, stream, saved is not None)
+
+
+def stream_settings(config: Config, dataset: Dataset) -> StreamSettings:
+    return streams.resolve(config.stream, dataset, datasets.reader_for(config.dataset.name).scenario)
 
 
 def prepare_for_own_data(keys: Keys, clients: int) -> Experiment:

@@ -59,15 +59,8 @@ def open_run(folder: Path, experiment: Experiment) -> Job:
 
 def require_same(folder: Path, experiment: Experiment) -> None:
     method = method_for(experiment.config.method.name)
-    now = identity(experiment.config.model_dump())
-    # A setting that is newer than the run counts as having had its default.
-    defaults = (
-        identity(Config().model_dump()) | _defaults_of(method) | {k: now[k] for k in now if k.startswith("dataset.")}
-    )
-    then = {key: value for key, value in defaults.items() if key in now} | identity(files.read(folder / "config.yaml"))
-    changes = [
-        f"{key} was {then.get(key)} and is now {now.get(key)}" for key in then | now if then.get(key) != now.get(key)
-    ]
+    then = identity(files.read(folder / "config.yaml"))
+    changes = differences(then, identity(experiment.config.model_dump()), method)
     if not changes and (version := files.read(folder / "method.yaml")["version"]) != method.version:
         changes = [f"the method's version was {version} and is now {method.version}"]
     if files.read(folder / "run.json")["own_data"] != (experiment.stream is None):
@@ -82,6 +75,19 @@ def require_same(folder: Path, experiment: Experiment) -> None:
         raise InputError(
             f"{folder} holds a run with other settings:{lines}\nRestore them to resume, or give --out a new folder."
         )
+
+
+def differences(then: Keys, now: Keys, method: Method) -> list[str]:
+    """Between two identities. A setting that is newer than `then` counts as having had its default."""
+    if then == now:
+        return []
+    defaults = (
+        identity(Config().model_dump()) | _defaults_of(method) | {k: now[k] for k in now if k.startswith("dataset.")}
+    )
+    then = {key: value for key, value in defaults.items() if key in now} | then
+    return [
+        f"{key} was {then.get(key)} and is now {now.get(key)}" for key in then | now if then.get(key) != now.get(key)
+    ]
 
 
 def _defaults_of(method: Method) -> Keys:
@@ -104,5 +110,7 @@ def _method_card(method: Method, experiment: Experiment) -> dict[str, Any]:
             if any(given == key or given.startswith(f"{key}.") for given in experiment.given):
                 source = "set for this run"
             hyperparameters[key] = {"value": values[name], "meaning": field.description, "source": source}
+            if key in experiment.tuned:
+                hyperparameters[key] |= {"source": "tuned on the validation split", "tuned": experiment.tuned[key]}
     assumptions = dataclasses.replace(method.assumptions, replay=method.assumptions.replay or config.train.replay > 0)
     return {**method.facts(), "assumptions": dataclasses.asdict(assumptions), "hyperparameters": hyperparameters}

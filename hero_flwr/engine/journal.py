@@ -25,6 +25,11 @@ def read_checkpoint(folder: Path) -> dict[str, Any] | None:
     path = checkpoint_file(folder)
     if path.exists():
         return trees.loads(path.read_bytes(), path)
+    if (folder / "results.csv").exists():
+        raise RunError(
+            f"{path} is missing, as it is in a sweep with keep_state=false. "
+            "Restore it, or run the folder's config.yaml again with a new --out."
+        )
     timing = folder / "timing.csv"
     # The first checkpoint precedes round 1, so a log of a later round shows that there was one.
     if timing.exists() and any(line.split(",")[1:2] == ["1"] for line in timing.read_text().splitlines()):

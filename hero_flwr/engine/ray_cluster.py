@@ -8,7 +8,7 @@ import tempfile
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,13 +61,22 @@ def private(cpus: int, gpus: int) -> Iterator[None]:
                 ray.init("local", num_cpus=cpus, num_gpus=gpus, include_dashboard=False, _temp_dir=scratch, **_OPTIONS)
             node = ray._private.worker._global_node
             started = [psutil.Process(info.process.pid) for group in node.all_processes.values() for info in group]
-            started += [child for process in started for child in process.children(recursive=True)]
+            started += _descendants(started)
             yield
         finally:
+            started += _descendants(started)  # workers that came later
             ray.shutdown()
             constants.ENABLE_RAY_CLUSTER = allowed
             for process in psutil.wait_procs(started, timeout=0.5)[1]:
                 _kill(process)
+
+
+def _descendants(processes: list[psutil.Process]) -> list[psutil.Process]:
+    found = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            found.update(process.children(recursive=True))
+    return list(found.difference(processes))
 
 
 def _kill(process: psutil.Process) -> None:

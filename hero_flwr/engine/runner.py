@@ -16,6 +16,7 @@ from flwr.serverapp import Grid
 from hero_flwr import files, streams, trees
 from hero_flwr.config.reading import gather, parse_overrides
 from hero_flwr.engine import compatibility, inprocess, loop, simulation
+from hero_flwr.engine.board import Board, require_tensorboard
 from hero_flwr.engine.client_state import prune, state_folder
 from hero_flwr.engine.experiment import Experiment, method_settings, prepare
 from hero_flwr.engine.folder import locked, open_run, require_same
@@ -35,7 +36,7 @@ def run(experiment: Experiment, folder: Path, runtime: Runtime) -> None:
     if settings.name == "ray" and settings.address is None:
         simulation.local_resources(experiment.config)
     engine = simulation.run if settings.name == "ray" else inprocess.run
-    conduct(experiment, folder, lambda job: engine(job, runtime))
+    conduct(experiment, folder, lambda job: engine(job, _with_board(job, runtime)))
 
 
 def run_on_grid(grid: Grid, run_config: Mapping[str, Any], folder: Path) -> None:
@@ -45,8 +46,21 @@ def run_on_grid(grid: Grid, run_config: Mapping[str, Any], folder: Path) -> None
     if "stream.clients" not in keys and experiment.config.stream.partition not in ("natural", "feature-shift"):
         experiment = prepare(keys | {"stream.clients": _count_nodes(grid, experiment.config.faults.join_timeout)})
     runtime = Runtime(note=print, progress=lambda done, total, _: print(f"{done} of {total} rounds done"))
-    conduct(experiment, folder, lambda job: loop.serve(grid, job, runtime))
+    conduct(experiment, folder, lambda job: loop.serve(grid, job, _with_board(job, runtime)))
     print(f"Report: {folder / 'report.html'}")
+
+
+def _with_board(job: Job, runtime: Runtime) -> Runtime:
+    """Progress is told between rounds, when the logs hold committed rows alone."""
+    if not job.config.engine.tensorboard:
+        return runtime
+    board = Board(job.folder)
+
+    def progress(done: int, total: int, accuracy: float | None) -> None:
+        board.update()
+        runtime.progress(done, total, accuracy)
+
+    return dataclasses.replace(runtime, progress=progress)
 
 
 def _count_nodes(grid: Grid, patience: float) -> int:
@@ -71,8 +85,9 @@ def conduct(experiment: Experiment, folder: Path, engine: Callable[[Job], None])
 @contextmanager
 def opened(experiment: Experiment, folder: Path) -> Iterator[Job]:
     """Check the experiment, then lock its folder and start or take up the run there."""
+    require_tensorboard(experiment.config.engine)
     experiment = _with_models(experiment)
-    state_bytes = _rehearse(experiment, folder)
+    state_bytes = rehearse(experiment, folder)
     with locked(folder):
         if read_checkpoint(folder) is None:
             _require_room(folder, state_bytes)
@@ -89,6 +104,8 @@ def conclude(job: Job) -> None:
     _prune_states(job)
     record = files.read(job.folder / "run.json") | {"stream_hash": streams.load(job.folder / "stream").hash}
     files.write_json(job.folder / "run.json", record, indent=2)
+    if job.config.engine.tensorboard:
+        Board(job.folder).update()
     write_run_report(job.folder)
 
 
@@ -105,7 +122,7 @@ def is_finished(job: Job) -> bool:
     return bool(checkpoint["round"] == settings["tasks"] * settings["rounds"])
 
 
-def _rehearse(experiment: Experiment, folder: Path) -> int:
+def rehearse(experiment: Experiment, folder: Path) -> int:
     """Refuse what cannot work before a folder is made or Ray starts. Returns the disk that state will need."""
     config, dataset, stream = experiment.config, experiment.dataset, experiment.stream
     method = method_for(config.method.name)

@@ -11,7 +11,7 @@ from flwr.app import Context
 from flwr.serverapp import Grid
 
 from hero_flwr import flower_internals
-from hero_flwr.config import Config
+from hero_flwr.config import Config, EngineSettings
 from hero_flwr.engine import loop, ray_cluster, resources
 from hero_flwr.engine.apps import client_app, server_app
 from hero_flwr.engine.job import Job
@@ -20,8 +20,11 @@ from hero_flwr.errors import InputError, RunError
 
 
 def local_resources(config: Config) -> tuple[int, int]:
+    return private_resources(config.engine, config.stream.clients or 1)
+
+
+def private_resources(settings: EngineSettings, clients: int) -> tuple[int, int]:
     """The CPUs and GPUs that a private Ray declares. Refuses settings that fit no worker."""
-    settings, clients = config.engine, config.stream.clients or 1
     gpus = 0 if settings.gpus_per_client == 0 else torch.cuda.device_count()
     cpus = resources.local_workers(settings, clients, gpus) * settings.threads
     resources.divide(settings, clients, [{"CPU": cpus, "GPU": gpus}])
@@ -30,8 +33,7 @@ def local_resources(config: Config) -> tuple[int, int]:
 
 def run(job: Job, runtime: Runtime) -> None:
     settings, clients = job.config.engine, job.config.stream.clients or 1
-    # A private Ray's workers inherit its scratch home, but caches of models and data live in the real one.
-    home = {"HOME": os.path.expanduser("~")} if settings.address is None else {}
+    home = worker_environment(settings)
     failures: list[BaseException] = []
     finished = threading.Event()
 
@@ -44,7 +46,7 @@ def run(job: Job, runtime: Runtime) -> None:
             with suppress(Exception):
                 ray_cluster.kill_own_actors()
 
-    with _stop_on_signals(runtime.stop) as watch, _connection(job):
+    with stop_on_signals(runtime.stop) as watch, connection(settings, clients):
         watch()
         shares = resources.divide(settings, clients, [node["Resources"] for node in ray_cluster.live_nodes()])
         if settings.address:
@@ -64,9 +66,14 @@ def run(job: Job, runtime: Runtime) -> None:
         raise (failures[0] if failures else RunError("Flower's simulation ended early. The same command resumes."))
 
 
-def _connection(job: Job) -> AbstractContextManager[None]:
-    address = job.config.engine.address
-    return ray_cluster.attached(address) if address else ray_cluster.private(*local_resources(job.config))
+def connection(settings: EngineSettings, clients: int) -> AbstractContextManager[None]:
+    address = settings.address
+    return ray_cluster.attached(address) if address else ray_cluster.private(*private_resources(settings, clients))
+
+
+def worker_environment(settings: EngineSettings) -> dict[str, str]:
+    """A private Ray's workers inherit its scratch home, but caches of models and data live in the real one."""
+    return {"HOME": os.path.expanduser("~")} if settings.address is None else {}
 
 
 def _require_free(shares: resources.Shares) -> None:
@@ -81,7 +88,7 @@ def _require_free(shares: resources.Shares) -> None:
 
 
 @contextmanager
-def _stop_on_signals(stop: threading.Event) -> Iterator[Callable[[], None]]:
+def stop_on_signals(stop: threading.Event) -> Iterator[Callable[[], None]]:
     """Once the yielded function is called, Ctrl-C and SIGTERM set `stop`. Ray's own handlers are undone after."""
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.getsignal(number) for number in numbers}

@@ -1,0 +1,59 @@
+"""Running many experiments from one config."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hero_flwr.api.arguments import Folder, dotted, file_errors, path
+from hero_flwr.api.result import Result
+from hero_flwr.config.reading import Source
+from hero_flwr.errors import InputError
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep:
+    """Each of `jobs` and `trials` is a dict as in sweep.json. After a dry run, they have no folder."""
+
+    folder: Path | None
+    jobs: list[dict[str, Any]]
+    trials: list[dict[str, Any]]
+    report: Path | None = None
+
+    @property
+    def failed(self) -> list[dict[str, Any]]:
+        return [job for job in self.jobs if job["status"] == "failed"]
+
+    @property
+    def results(self) -> list[Result]:
+        """Of the jobs that are done."""
+        return [Result(self.folder / job["folder"]) for job in self.jobs if self.folder and job["status"] == "done"]
+
+    def __repr__(self) -> str:
+        done = sum(job["status"] == "done" for job in self.jobs)
+        return f"Sweep(jobs={len(self.jobs)}, done={done}, failed={len(self.failed)})"
+
+
+@file_errors()
+def sweep(
+    config: Source = None, *, out: Folder | None = None, dry_run: bool = False, progress: bool = False, **overrides: Any
+) -> Sweep:
+    """Run every combination of the values that the `sweep` section lists, and write their report to `out/report`.
+
+    Jobs that `out` already holds are skipped or resumed. A failed job raises nothing: look at `.failed`.
+    `dry_run` only checks the settings and lists the jobs.
+    """
+    from hero_flwr.sweeps.grid import plan
+
+    if out is None and not dry_run:
+        raise InputError("A sweep needs a folder. Give --out DIR.")
+    grid = plan(config, dotted(overrides))
+    if out is None or dry_run:
+        return Sweep(None, [job.entry() for job in grid.jobs], [trial.entry() for trial in grid.trials])
+
+    from hero_flwr.api.progress import sweep_watcher
+    from hero_flwr.sweeps import runner
+
+    root = path(out).absolute()
+    with sweep_watcher(progress) as watcher:
+        report = runner.run(grid, root, watcher)
+    return Sweep(root, [job.entry() for job in grid.jobs], [t.entry() for t in grid.trials if t.folder], report)

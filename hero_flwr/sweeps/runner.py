@@ -1,0 +1,78 @@
+"""A sweep from its planned jobs to its report."""
+
+from pathlib import Path
+
+from hero_flwr.engine.board import Board
+from hero_flwr.sweeps import preparation, tuning
+from hero_flwr.sweeps.grid import Grid
+from hero_flwr.sweeps.jobs import SweepJob
+from hero_flwr.sweeps.manifest import Manifest, is_done, locked
+from hero_flwr.sweeps.schedule import Schedule, Watcher
+from hero_flwr.sweeps.worker import work
+
+
+def run(grid: Grid, root: Path, watcher: Watcher) -> Path | None:
+    """Run what is left of the jobs, whose status is set as they end. Returns the report's page, if any has results."""
+    data = preparation.Data(watcher.note)
+    for job in [*grid.jobs, *grid.trials]:
+        data.complete(job)
+    for job in grid.jobs:
+        tuning.require_unseen_test_data(job)
+    with locked(root):
+        left, manifest = _take_up(grid, root)
+        streams = preparation.write_streams(left, data, root)
+        sizes = preparation.rehearse_all(left, data, root)
+        if grid.keep_state:
+            preparation.require_room(sizes, root)
+        watcher.note(_outlook(grid, left, streams))
+        try:
+            manifest.save()
+            if left:
+                _play(Schedule(left, root, manifest, grid.keep_state, watcher), grid)
+        finally:
+            manifest.save()
+        return _report(root, watcher)
+
+
+def _take_up(grid: Grid, root: Path) -> tuple[list[SweepJob], Manifest]:
+    """What is left to run, trials first. A job's folder, not the list, says whether it is done."""
+    manifest = Manifest(root, grid.jobs)
+    for job in grid.jobs:
+        tuning.recall(job, root)
+    trials = list(dict.fromkeys(trial for job in grid.jobs if not job.tuned for trial in job.trials))
+    for trial in trials:
+        trial.folder = trial.new_folder()
+    for job in [*trials, *grid.jobs]:
+        if is_done(root, job.folder):
+            job.status = "done"
+            if grid.engine.tensorboard and not (root / job.folder / "tensorboard").exists():
+                Board(root / job.folder).update()
+        manifest.update(job)
+    return [job for job in [*trials, *grid.jobs] if job.status == "pending"], manifest
+
+
+def _outlook(grid: Grid, left: list[SweepJob], streams: int) -> str:
+    trials = sum(job.is_trial for job in left)
+    done = f"{len(grid.jobs) - len(left) + trials:,} of {len(grid.jobs):,} jobs are done."
+    first = f" and {trials:,} tuning trials" if trials else ""
+    return f"{done} Running the rest{first} on {streams:,} stream{'s' * (streams > 1)}." if left else done
+
+
+def _play(schedule: Schedule, grid: Grid) -> None:
+    if grid.engine.name == "ray":
+        from hero_flwr.sweeps import ray_pool
+
+        ray_pool.run(schedule, grid.engine)
+        return
+    while job := schedule.take():
+        schedule.finish(job, work(schedule.order(job), schedule.tick))
+
+
+def _report(root: Path, watcher: Watcher) -> Path | None:
+    from hero_flwr.reports import write_report
+
+    if not any(root.glob("jobs/*/results.csv")):
+        return None
+    watcher.note("Writing the report.")
+    write_report([root], root / "report")
+    return root / "report" / "report.html"
