@@ -1,6 +1,7 @@
 """What every method must do, the user's own included. A new method is tested here by being registered.
 
 A method that needs other settings to be quick on digits lists them in `contract/<name>.yaml`.
+A value there that names a file of that folder means this file.
 """
 
 import contextlib
@@ -38,6 +39,7 @@ def name(request):
 def go(name, tmp_path):
     file = Path(__file__).parent / "contract" / f"{name.rpartition('/')[2]}.yaml"
     own = read(file) if file.exists() else {}
+    own |= {key: str(path) for key, value in own.items() if (path := file.parent / str(value)).is_file()}
 
     def run_method(folder, keys):
         base = QUICK | {"method.name": name, "model.name": NORMED, "stream.train_per_class": 16}
@@ -123,6 +125,7 @@ def test_few_participants_absent_classes_and_a_missed_stage(go):
     assert result.scores["score"].between(0, 100).all()
 
 
-def test_it_learns_digits(go):
-    keys = {"model.name": "mlp", "stream.tasks": 1, "stream.rounds": 8, "stream.alpha": 100, "train.epochs": 2}
+def test_it_learns_digits(go, name):
+    model = "cnn-bn" if "batch_norm" in method_for(name).needs else "mlp"
+    keys = {"model.name": model, "stream.tasks": 1, "stream.rounds": 8, "stream.alpha": 100, "train.epochs": 2}
     assert go("learn", keys | {"stream.train_per_class": 60}).accuracy > 60

@@ -1,0 +1,14 @@
+from hero_flwr.methods.target import TargetSettings
+from hero_flwr.strategies.data_free import PoolFedAvg
+from hero_flwr.training.meta_synthesis import MetaSynthesis
+
+
+class Target(PoolFedAvg[TargetSettings]):
+    """Every round of synthesis adds to the pool. The student and L_div join after the warm-up."""
+
+    def synthesis(self) -> MetaSynthesis:
+        settings, later = self.settings, self.settings.warmup + 1
+        common = self.ingredients(
+            pool_from=1, student_from=later, adversary_from=later, student_batch=settings.synthesis_batch
+        )
+        return MetaSynthesis(*common, noise_lr=settings.noise_lr, reptile=settings.meta == "reptile")
