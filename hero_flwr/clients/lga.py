@@ -1,0 +1,40 @@
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hero_flwr.carriers import Arrays, Carriers, Parcel
+from hero_flwr.clients.prototyping import PrototypingClient, binary_cross_entropy, relative_to_group
+from hero_flwr.methods.lga import LGASettings
+from hero_flwr.training.data import Batch
+from hero_flwr.training.herding import features_of
+
+
+class LGAClient(PrototypingClient[LGASettings]):
+    """λ·(L_CB + L_SD), both weighted by (1 − σ(z_y))^(t / (t + 1)) over its mean in the sample's task."""
+
+    def weights(self, gaps: Tensor, batch: Batch) -> Tensor:
+        tasks = torch.where(self.is_exemplar(batch), self._origins[batch.y], self.stage)
+        weights = relative_to_group(gaps ** (self.stage / (self.stage + 1)), tasks)
+        return weights.clamp(self.settings.min_weight, self.settings.max_weight)
+
+    def taught_loss(self, own: Tensor, logits: Tensor, targets: Tensor, weights: Tensor | None) -> Tensor:
+        return self.settings.lam * (own + binary_cross_entropy(logits, targets, weights))
+
+    def on_spread(self, carriers: Parcel) -> Carriers:
+        """Σ trace(Cov_c) / d over the classes with at least two samples, and their number."""
+        carriers["weights"].load_into(self.model)
+        features, (labels, counts) = features_of(self.model, self.shard), self.shard.y.unique(return_counts=True)
+        spreads = [float(features[self.shard.y == label].var(0).mean()) for label in labels[counts > 1]]
+        return {"spread": Arrays.of(total=np.float32(sum(spreads)), classes=np.int32(len(spreads)))}
+
+    def end_task(self, carriers: Parcel) -> None:
+        super().end_task(carriers)
+        self.state["origins"] = self.state.get("origins", {}) | dict.fromkeys(self.task_classes, self.stage)
+
+    @cached_property
+    def _origins(self) -> Tensor:
+        """The last finished stage in which this client's task had each class."""
+        origins = self.state.get("origins", {})
+        return self.tensor(np.array([origins.get(label, -1) for label in range(self.inputs.classes)]))

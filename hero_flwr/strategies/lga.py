@@ -1,0 +1,78 @@
+import math
+
+import numpy as np
+import torch
+from torch import nn
+
+from hero_flwr.carriers import Arrays, CarrierError, Carriers
+from hero_flwr.methods.lga import LGASettings
+from hero_flwr.models import Model
+from hero_flwr.strategies.proxy import ProxyServer
+from hero_flwr.training.data import Shard
+from hero_flwr.training.evaluation import count_correct
+from hero_flwr.training.herding import features_of
+from hero_flwr.training.losses import Columns
+
+MAX_REDRAWS = 20
+
+
+def bounded_noise(scales: np.ndarray, count: int, bound: float, rng: np.random.Generator) -> np.ndarray:
+    """Rows scales ⊙ n with ‖row‖² ≤ bound. One that is still too long after its redraws is scaled onto the bound."""
+    noise = scales * rng.standard_normal((count, len(scales)))
+    for _ in range(MAX_REDRAWS):
+        long = np.square(noise).sum(1) > bound
+        noise[long] = scales * rng.standard_normal((long.sum(), len(scales)))
+    lengths = np.square(noise).sum(1)
+    noise[lengths > bound] *= np.sqrt(bound / lengths[lengths > bound, None])
+    return noise
+
+
+class LGA(ProxyServer[LGASettings]):
+    """The teacher is the late aggregate whose head is most accurate on noisy copies of the rebuilt images' features."""
+
+    def setup(self) -> None:
+        super().setup()
+        self.radius = self.settings.radius
+
+    def expected(self, exchange: str) -> Carriers:
+        if exchange == "spread":
+            return {"spread": Arrays.of(total=np.float32(0), classes=np.int32(0))}
+        return super().expected(exchange)
+
+    def end_stage(self) -> None:
+        super().end_stage()
+        if self.stage == 0 and self.plan.stages > 1:
+            self._measure_radius()
+
+    def is_candidate(self) -> bool:
+        rounds = self.plan.rounds
+        return (self.round_number - 1) % rounds >= math.floor(self.settings.unscored * rounds + 1e-9)
+
+    def score(self, model: Model, monitor: Shard, columns: Columns) -> float:
+        copies = self.noisy_copies(Shard(features_of(model, monitor), monitor.y, nn.Identity()))
+        return 100 * count_correct(model.head, copies, columns) / len(copies)
+
+    def noisy_copies(self, features: Shard) -> Shard:
+        """f + r·v_c ⊙ n, where v_c is the square of the class's variance in each feature."""
+        parts, rng = [], self.rng("noise")
+        for label in features.y.unique():
+            members = features[features.y == label]
+            v = members.x.double().var(0, correction=int(len(members) > 1)).square().cpu().numpy()
+            x, y = (part.repeat_interleave(self.settings.copies, 0) for part in (members.x, members.y))
+            noise = bounded_noise(self.radius * v, len(y), self.settings.noise_bound * v.sum(), rng)
+            parts.append((x + torch.from_numpy(noise).to(x), y))
+        return Shard(torch.cat([x for x, _ in parts]), torch.cat([y for _, y in parts]), features.normalize)
+
+    def _measure_radius(self) -> None:
+        """r² is the mean of trace(Cov_c) / d over every client's classes in its first task."""
+        total, classes = 0.0, 0
+        for reply in self.exchange(
+            "spread", {client: {"weights": self.weights} for client in range(self.plan.clients)}
+        ):
+            spread, count = float(reply["spread"]["total"]), int(reply["spread"]["classes"])
+            if spread < 0 or not 0 <= count <= len(self.plan.seen_classes(reply.client, 0)):
+                raise CarrierError(f"client {reply.client} sent a negative spread, or an impossible number of classes")
+            total, classes = total + spread, classes + count
+        if classes:
+            self.radius = math.sqrt(total / classes)
+        self.record("radius", self.radius)

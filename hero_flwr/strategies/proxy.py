@@ -1,0 +1,118 @@
+"""The proxy server of GLFC and LGA, which picks the teacher on images rebuilt from the clients' gradients."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hero_flwr import seeds
+from hero_flwr.carriers import Arrays, Carrier, CarrierError, Carriers, ClassRows, Reply, Weights
+from hero_flwr.methods.glfc import ProxySettings
+from hero_flwr.models import Model
+from hero_flwr.strategies.teaching import TeachingFedAvg
+from hero_flwr.training.data import Shard, crop_and_flip
+from hero_flwr.training.gradient_inversion import Encoder, reconstruct
+from hero_flwr.training.losses import Columns
+
+P = TypeVar("P", bound=ProxySettings)
+
+
+class ProxyServer(TeachingFedAvg[P]):
+    """The stage's aggregate with the best `score` is the next teacher. Training goes on from the last one."""
+
+    def setup(self) -> None:
+        super().setup()
+        self._seed = seeds.derive(self.config.seed, "encoder")
+        self._encoder = Encoder(self.inputs.shape, self.inputs.classes, self._seed).to(self.device)
+        self._model = self.new_model().to(self.device).eval().requires_grad_(False)
+        self._clear()
+
+    def _clear(self) -> None:
+        self.images = torch.zeros(0, *self._encoder.shape)
+        self.labels = torch.zeros(0, dtype=torch.long)
+        self.rebuilt = np.zeros(self.inputs.classes, np.int64)
+        self.uploaded: set[int] = set()
+        self.best: Weights | None = None
+        self.best_score, self.best_round = 0.0, 0
+
+    def configure(self, client: int) -> Carriers:
+        return {**super().configure(client), "encoder": Arrays.of(seed=self._seed).cached(0)}
+
+    def expected(self, exchange: str) -> Carriers:
+        gradients = {"gradients": ClassRows.empty(self._encoder.size)} if exchange == "train" else {}
+        return {**super().expected(exchange), **gradients}
+
+    def aggregate(self, replies: Sequence[Reply]) -> None:
+        gradients = [gradient for reply in replies for gradient in self._admit(reply)]
+        super().aggregate(replies)
+        if self.stage + 1 == self.plan.stages:  # nothing follows that a teacher could teach
+            return
+        size = len(self.labels)
+        for gradient in gradients:
+            self._rebuild(gradient)
+        if self.best is not None and len(self.labels) > size:
+            self.best_score = self._score(self.best)
+        if len(self.labels) and self.is_candidate():
+            score = self._score(self.weights)
+            self.record("monitor_accuracy", score)
+            self.record("monitor_images", len(self.labels))
+            if score >= self.best_score:
+                self.best, self.best_score, self.best_round = self.weights, score, self.round_number
+
+    def end_stage(self) -> None:
+        super().end_stage()
+        self._clear()
+
+    def prepare_lesson(self) -> dict[str, Carrier]:
+        self.record("teacher_round", self.best_round or self.round_number)
+        return {**super().prepare_lesson(), "teacher": self.best or self.weights}
+
+    def is_candidate(self) -> bool:
+        """Whether this round's aggregate may become the teacher."""
+        return True
+
+    def score(self, model: Model, monitor: Shard, columns: Columns) -> float:
+        """How good a teacher `model` is, from 0 to 100. `columns` are the classes trained so far."""
+        raise NotImplementedError
+
+    def _score(self, weights: Weights) -> float:
+        weights.load_into(self._model)
+        sides = self.inputs.shape[1:]
+        enlarge = nn.Identity() if self.images.shape[2:] == sides else nn.Upsample(sides, mode="bilinear")
+        monitor = Shard(self.images.to(self.device), self.labels.to(self.device), enlarge)
+        columns = Columns(np.flatnonzero(self.trained).tolist(), self.inputs.classes, self.device)
+        return self.score(self._model, monitor, columns)
+
+    def _admit(self, reply: Reply) -> Tensor:
+        """The reply's gradients. A client may send one for each class of its task, once in a stage."""
+        gradients = torch.tensor(reply["gradients"].rows, device=self.device)
+        if len(gradients):
+            if reply.client in self.uploaded:
+                raise CarrierError(f"client {reply.client} sent gradients for the second time in one stage")
+            held = set(self.plan.tasks[self.plan.orders[reply.client][self.stage]].classes)
+            if len(held.intersection(map(self._encoder.label, gradients))) < len(gradients):
+                raise CarrierError(
+                    f"client {reply.client} sent {len(gradients)} gradients that are not each of another class "
+                    f"of its task, which has {len(held)}"
+                )
+            self.uploaded.add(reply.client)
+        return gradients
+
+    def _rebuild(self, gradient: Tensor) -> None:
+        settings, label = self.settings, self._encoder.label(gradient)
+        if 0 < settings.per_class <= self.rebuilt[label]:
+            return
+        images, distance = reconstruct(
+            self._encoder, gradient, settings.inversion_steps, settings.inversion_lr, settings.iterates
+        )
+        if not distance < 1:  # no nearer than a gradient of zeros
+            self.record("reconstruction_failed", label)
+            return
+        self.record("reconstruction_distance", distance)
+        if self.config.train.augment:
+            images = crop_and_flip(images, self.rng(f"monitor {len(self.labels)}"))
+        self.images = torch.cat([self.images, images.cpu()])
+        self.labels = torch.cat([self.labels, torch.full((len(images),), label)])
+        self.rebuilt[label] += 1
