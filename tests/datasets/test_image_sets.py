@@ -331,6 +331,7 @@ PATHOLOGICAL = {"stream.partition": "pathological", "stream.classes_per_client":
         ("tiny-imagenet-dirichlet", "tinyimagenet", DIRICHLET),
         ("tiny-imagenet-pathological", "tinyimagenet", PATHOLOGICAL),
         ("flowers102-dirichlet", "flowers102", DIRICHLET),
+        ("flowers102-pathological", "flowers102", PATHOLOGICAL),
         ("domainnet", "domainnet", {"stream.partition": "feature-shift"}),
         ("black-box-kvasir", "kvasir", DIRICHLET),
         ("black-box-covidx", "covidx", DIRICHLET | {"dataset.balanced": True}),
@@ -338,11 +339,24 @@ PATHOLOGICAL = {"stream.partition": "pathological", "stream.classes_per_client":
     ],
 )
 def test_htfl_presets_run_on_the_original_files(built, tmp_path, preset, name, keys):
-    small = {"engine.name": "inprocess", "model.name": "mlp", "stream.rounds": 1, "train.pretrain_epochs": 0}
+    small = {"engine.name": "inprocess", "model.name": "mlp", "stream.rounds": 1}
+    small["train.pretrain_epochs"] = int("black-box" in preset)
     data = {"dataset.name": name, "dataset.path": built(name), "dataset.size": 8}
     result = hero_flwr.run(f"htfl-{preset}", out=tmp_path / "run", method__name="fd", **small | data | keys)
     assert (result.dataset, result.scenario, result.missing_scores) == (name, "static", 0)
     assert streams.load(result.folder / "stream").settings.pooled
+
+
+@pytest.mark.parametrize(
+    ("preset", "name", "tasks"), [("portability-domainnet", "domainnet", 2), (None, "camelyon17", 5)]
+)
+def test_domains_in_turn(built, tmp_path, preset, name, tasks):
+    keys = {"dataset.name": name, "dataset.path": built(name), "dataset.size": 8, "model.name": "mlp"}
+    stream = {"scenario": "domain-il", "partition": "dirichlet", "tasks": tasks, "clients": 2, "rounds": 1}
+    keys |= {f"stream.{key}": value for key, value in stream.items()}
+    result = hero_flwr.run(preset, out=tmp_path / "run", engine__name="inprocess", **keys)
+    assert [task.domains for task in streams.load(result.folder / "stream").plan.tasks] == [(n,) for n in range(tasks)]
+    assert result.missing_scores == 0
 
 
 def test_real_tinyimagenet(samples):
