@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.optim.swa_utils import update_bn
 
 from hero_flwr import seeds
-from hero_flwr.carriers import Arrays, Carriers, Parcel
+from hero_flwr.carriers import Arrays, Carriers, Parcel, Samples
 from hero_flwr.clients.base import Client
 from hero_flwr.methods.tagfed import TagFedSettings
 from hero_flwr.models import build
@@ -70,7 +70,7 @@ class TagFedClient(Client[TagFedSettings]):
         run = LayerOutput(self.model, self.settings.layer)
         features, logits = map(torch.cat, zip(*(run(batch.x) for batch in self.shard.in_order()), strict=True))
         rows = {"features": features, "logits": self.columns.of(logits), "labels": self.shard.y.long()}
-        return {"samples": Arrays.of(task=np.int64(self.task), **rows)}
+        return {"task": Arrays.of(id=np.int64(self.task)), "samples": Samples.of(**rows)}
 
     def on_distil(self, carriers: Parcel) -> None:
         uploaded, settings = len(self.shard), self.settings

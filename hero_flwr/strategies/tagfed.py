@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hero_flwr import seeds
-from hero_flwr.carriers import Arrays, Carrier, CarrierError, Carriers, Reply, Weights
+from hero_flwr.carriers import Arrays, Carrier, CarrierError, Carriers, Reply, Samples, Weights
 from hero_flwr.config import TrainSettings
 from hero_flwr.methods.tagfed import TagFedSettings
 from hero_flwr.strategies.fitting import Fitting
@@ -35,7 +35,7 @@ class TagFed(Fitting[TagFedSettings]):
         replies = self.exchange("train", {client: self.configure(client) for client in clients})
         groups: dict[int, dict[int, Carrier]] = defaultdict(dict)
         for reply in self._valid(replies, asked=len(clients)):
-            groups[int(reply["samples"]["task"])][reply.client] = reply["samples"]
+            groups[int(reply["task"]["id"])][reply.client] = reply["samples"]
         requests: dict[int, Carriers] = {}
         for task, uploads in sorted(groups.items()):
             for client, logits in zip(uploads, self.teach(task, list(uploads.values())), strict=True):
@@ -86,7 +86,7 @@ class TagFed(Fitting[TagFedSettings]):
         tolerated = len(replies) - math.ceil(faults.quorum * asked - 1e-9) if faults.policy == "quorum" else 0
         for reply in (reply for reply in replies if reply.examples):
             try:
-                self._check(reply["samples"], self.plan.orders[reply.client][self.stage])
+                self._check(reply)
                 valid.append(reply)
             except CarrierError as error:
                 if (tolerated := tolerated - 1) < 0:
@@ -94,25 +94,19 @@ class TagFed(Fitting[TagFedSettings]):
                 self.record("refused_client", reply.client)
         return valid
 
-    def _check(self, upload: Carrier, task: int) -> None:
-        """`expected` cannot express this, since the number of rows is free and the columns depend on the task."""
-        classes, rows = self.plan.tasks[task].classes, upload["labels"].size
-        forms = {
-            "task": ("int64", ()),
-            "labels": ("int64", (rows,)),
-            "logits": ("float32", (rows, len(classes))),
-            "features": ("float32", (rows, *self._shape)),
-        }
-        if not rows or len(upload.arrays) > len(forms):
-            raise CarrierError(f"it must hold at least one sample, and only {', '.join(forms)}")
-        for name, (dtype, shape) in forms.items():
-            found = upload[name]
-            if (found.dtype, found.shape) != (np.dtype(dtype), shape):
-                raise CarrierError(f"{name} is {found.dtype}{list(found.shape)}, not {dtype}{list(shape)}")
-        if upload["task"] != task:
-            raise CarrierError(f"it names task {upload['task']}, but the client is on task {task}")
+    def _check(self, reply: Reply) -> None:
+        """`expected` cannot express this, since the columns and the labels depend on the client's task."""
+        task, upload = self.plan.orders[reply.client][self.stage], reply["samples"]
+        classes = self.plan.tasks[task].classes
+        reply["task"].check_like(Arrays.of(id=np.int64(task)))
+        if reply["task"]["id"] != task:
+            raise CarrierError(f"it names task {reply['task']['id']}, but the client is on task {task}")
+        if not isinstance(upload, Samples) or not upload.count:
+            raise CarrierError("it does not hold at least one sample")
+        features, logits = np.empty((0, *self._shape), np.float32), np.empty((0, len(classes)), np.float32)
+        upload.check_like(Samples.of(features=features, logits=logits, labels=np.empty(0, np.int64)))
         if not np.isin(upload["labels"], classes).all():
             raise CarrierError(f"it has a label that is not a class of task {task}")
         for name in ("logits", "features"):
-            if not max(upload[name].max(), -upload[name].min()) <= MAX_VALUE:
+            if max(upload[name].max(), -upload[name].min()) > MAX_VALUE:
                 raise CarrierError(f"{name} has values beyond ±{MAX_VALUE:.0e}; a lower train.lr may help")
