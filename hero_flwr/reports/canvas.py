@@ -10,6 +10,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -35,8 +36,10 @@ def text(label: str, width: int = 0) -> str:
 def panels(titles: Sequence[str], x: str, y: str, *, across: int = 3, side: float = 2.7, **shared: Any) -> Any:
     """A figure and an axes for each title. Labels stand at its outer edges."""
     columns, rows = min(across, len(titles)), math.ceil(len(titles) / across)
-    size = (5.2, 3.2) if len(titles) == 1 else (max(5.2, side * columns + 0.5), (0.85 * side + 0.2) * rows + 0.4)
-    figure = Figure(figsize=size, layout="constrained")
+    size = (
+        (5.2, 3.2) if len(titles) == 1 else (max(5.2, side * columns + 0.5), max(2.0, 0.85 * side + 0.2) * rows + 0.4)
+    )
+    figure = Figure(figsize=size, layout=ConstrainedLayoutEngine(wspace=0.05))
     grid = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for number, (axes, title) in enumerate(zip(grid, titles, strict=False)):
         axes.set_title(text(title, int(11 * size[0] / columns)), fontsize=10 if side > 2 else 9)

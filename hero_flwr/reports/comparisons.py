@@ -24,7 +24,7 @@ def _paired(column: Column, family: Family) -> Table:
     baseline = next((row for name in ("fedavg", "local") for row in rows if row.card["name"] == name), rows[0])
     best = values.leaders([values.of(row, column.cell, keys[0]) for row in rows], rows, HIGHER)
     against = [(baseline, key, f"Against {baseline.label}") for key in keys]
-    against += [(rows[i], keys[0], f"Against {rows[i].label}, the best") for i in best[:1] if rows[i] is not baseline]
+    against += [(rows[i], keys[0], "Against the best") for i in best[:1] if rows[i] is not baseline]
     filled: list[tuple[Head, Callable[[Row], Value]]] = [
         (Head(f"Δ{names[key]}", above, signed=True), partial(_difference, column, key, other))
         for other, key, above in against
@@ -34,7 +34,8 @@ def _paired(column: Column, family: Family) -> Table:
         f"{values.CONFIDENCE:.0%} confidence interval."
     )
     note = "Intervals are Student's, need two seeds, and are not corrected for the number of comparisons. * Excludes 0."
-    return by_method(caption, column.study.rows, filled, [note], column.parts)
+    named = [f"The best is {rows[i].label}." for i in best[:1]]
+    return by_method(caption, column.study.rows, filled, [*named, note], column.parts)
 
 
 def _difference(column: Column, key: str, other: Row, row: Row) -> Value:
@@ -65,7 +66,7 @@ def assumptions(family: Family) -> list[Table]:
             learns = held.get("server_information") or "nothing more"
             lines.append([row.label, assumed, learns, row.card["scored"], row.card["fidelity"]])
     titles = ("Method", "Assumes", "The server learns", "Scored model", "Fidelity")
-    caption = f"What the methods on {family.title} assume and reveal beyond FedAvg."
+    caption = f"What each method assumes and reveals beyond FedAvg ({family.title})."
     return [Table(caption, [Head(title) for title in titles], lines)] if lines else []
 
 

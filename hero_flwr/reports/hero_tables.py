@@ -204,13 +204,13 @@ def sanity(study: Study) -> Table:
     checks: dict[str, tuple[str, list[float | None]]] = {
         "Method-separation {afa} gap": ("cells", [max(one) - min(one) if len(one) > 1 else None for one in means]),
         "Easy-to-joint {afa} drop": ("methods", [drop(study, row, "afa").mean for row in rows]),
-        "Mean {afa} seed deviation": ("methods × cells", [value.deviation for value in afa.values()]),
-        "Mean {afa}–{b10} gap": ("methods × cells", [value.mean for value in gaps]),
+        "Mean {afa} seed deviation": ("method-cell pairs", [value.deviation for value in afa.values()]),
+        "Mean {afa}–{b10} gap": ("method-cell pairs", [value.mean for value in gaps]),
     }
     lines: list[list[str | Value]] = []
     for title, (units, numbers) in checks.items():
         value = values.over(numbers, None in numbers or (holes and units == "cells"))
-        lines.append([title.format(**names), replace(value, n=0), f"{units}: {value.n}", seeds(list(afa.values()))])
+        lines.append([title.format(**names), replace(value, n=0), f"{value.n} {units}", seeds(list(afa.values()))])
     return Table(
         f"Sanity checks on {study.title}: mean ± standard deviation.",
         [Head("Check"), Head("Value"), Head("Over"), Head("Seeds")],
@@ -233,7 +233,8 @@ def _require_easy_and(study: Study, others: Sequence[Cell]) -> None:
 def _pool(study: Study) -> tuple[list[Row], list[str]]:
     """The rows that a mean over methods takes: no upper bound, and no method with several budgets or versions."""
     rows = []
-    for variants in group((row for row in study.rows if not row.upper_bound), lambda row: row.title).values():
+    for planned in group((row for row in study.rows if not row.upper_bound), lambda row: row.title).values():
+        variants = [row for row in planned if _covered(study, row)] or planned[:1]
         budgets = {frozenset(item for item in row.keys.items() if item[0][:7] != "method.") for row in variants}
         rows += variants * (len(budgets) == 1)
     if not rows:

@@ -40,7 +40,7 @@ def best_accuracy(family: Family) -> list[Table]:
     """The same tables as the paper prints them."""
     name = formats.score_names(family.metric)["accuracy"]
     what = f"{name} (%) of the best round, selected on test data,"
-    head = Head(f"{name}, selected on test data", direction=HIGHER)
+    head = Head("Best on test", direction=HIGHER)
     return [_across(columns, _if_curve("best_accuracy_on_test"), head, what) for columns in _parts(_curved(family))]
 
 

@@ -26,6 +26,7 @@ _LATEX = {
 }
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u0327"
 _LONG_TEXT = 40
+_COUNTS = ("Seeds", "Cells", "Methods")
 _DOCUMENT = r"""\documentclass{article}
 \usepackage[margin=2.5cm]{geometry}
 \usepackage{booktabs, graphicx}
@@ -44,7 +45,7 @@ def latex_text(text: str) -> str:
     """A character that pdfLaTeX's default fonts lack is written as its code point."""
 
     def letter(character: str) -> str:
-        base, *accents = unicodedata.normalize("NFD", character)
+        base, *accents = list(unicodedata.normalize("NFD", character))
         plain = " " <= base <= "~" and len(accents) < 2 and set(accents) <= set(_ACCENTS) and ord(character) < 256
         return _LATEX.get(character) or (character if plain else f"{{[}}U+{ord(character):04X}{{]}}")
 
@@ -96,11 +97,12 @@ def csv(table: Table) -> bytes:
 
 def latex(table: Table) -> str:
     """A float that needs booktabs and graphicx, and shrinks to the line's width if it must."""
-    texts = table.texts()
+    texts, numbers = table.texts(), table.numeric
     wordy = [max(len(row[i][0]) for row in texts) > _LONG_TEXT and i > 0 for i in range(len(table.heads))]
     kinds = [
         "r" if numeric else "p{6.5cm}" if long else "l" for numeric, long in zip(table.numeric, wordy, strict=True)
     ]
+    kinds = ["c" if head.title in _COUNTS else kind for head, kind in zip(table.heads, kinds, strict=True)]
     lines, start, rules = [], 1, ""
     for title, width in spans(table):
         rules += rf"\cmidrule(lr){{{start}-{start + width - 1}}}" * bool(title)
@@ -110,12 +112,12 @@ def latex(table: Table) -> str:
         lines += [_line(list(above)), rules]
     lines += [_line([latex_text(head.text) for head in table.heads]), r"\midrule"]
     for row in texts:
-        cells = [rf"\textbf{{\boldmath {latex_text(text)}}}" if best else latex_text(text) for text, best in row]
+        cells = [_figure(*cell) if numeric else latex_text(cell[0]) for cell, numeric in zip(row, numbers, strict=True)]
         lines.append(_line([rf"\raggedright {c}" if k[0] == "p" else c for c, k in zip(cells, kinds, strict=True)]))
     return "\n".join(
         [
             r"\begin{table}[htbp]",
-            r"\centering\small",
+            r"\centering\small\setlength{\tabcolsep}{5pt}",
             rf"\caption{{{latex_text(f'{table.caption} {table.legend}')}}}",
             rf"\label{{tab:{table.name}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -133,6 +135,13 @@ def latex_document(tables: Sequence[Table]) -> str:
     """LaTeX holds only so many floats in waiting, so the pages are cleared now and then."""
     inputs = [rf"\input{{tables/{t.name}.tex}}" + r"\clearpage" * (i % 12 == 11) for i, t in enumerate(tables)]
     return _DOCUMENT % "\n".join(inputs)
+
+
+def _figure(text: str, best: bool) -> str:
+    """The mean stands out, and what qualifies it is set small."""
+    mean, _, rest = text.partition(" ")
+    mean = rf"\textbf{{\boldmath {latex_text(mean)}}}" if best else latex_text(mean)
+    return rf"{mean}\,{{\scriptsize {latex_text(rest.replace('± ', '±'))}}}" if rest else mean
 
 
 def _stacked(title: str, width: int) -> str:

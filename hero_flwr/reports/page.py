@@ -15,7 +15,7 @@ HEAD = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <title>hero_flwr report</title><link rel="icon" href="data:,">
 <style>
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 1120px; margin: 2rem auto; padding: 0 1rem }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 1240px; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; margin: .6rem 0; display: block; overflow-x: auto }
 th, td { padding: .3rem .7rem; border-bottom: 1px solid #d8dde5; text-align: left; vertical-align: top }
 .n { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
@@ -26,7 +26,7 @@ img { max-width: 100%; max-height: 900px; zoom: .72 }
 details { border-top: 1px solid #d8dde5; padding: .6rem 0 } summary { font-weight: 600; cursor: pointer }
 h2 { margin-top: 2.4rem } nav a { margin-right: 1rem } .files { font-size: 13px; white-space: nowrap }
 .caption { margin: 1.8rem 0 0; font-weight: 600 } table + .note { margin-top: 0; font-size: 13px }
-.results { font-size: 14px } .results td, .results th { padding: .25rem .55rem } .results .above { text-align: center }
+.results { font-size: 13px } .results td, .results th { padding: .25rem .5rem } .results .above { text-align: center }
 .wide { display: block; margin: 1.6rem 0 } .wide img { zoom: .6; max-height: none }
 </style></head><body>
 <h1>hero_flwr report</h1>

@@ -66,6 +66,11 @@ class Run:
         return self.all_scores[self.all_scores["split"] == split]
 
     @cached_property
+    def curves(self) -> dict[str, pd.Series]:
+        """The score over rounds, for each split that was scored."""
+        return {split: metrics.weighted_accuracy(self.scores(split)) for split in self.all_scores["split"].unique()}
+
+    @cached_property
     def carriers(self) -> pd.DataFrame:
         """Bytes over the whole run, by direction, carrier and phase."""
         return (
@@ -117,10 +122,9 @@ class Run:
     @cached_property
     def details(self) -> dict[str, Any]:
         """The content of the run's report.json."""
-        curve = metrics.weighted_accuracy(self.scores())
         return {
             "summary": self.summary,
-            "accuracy_by_round": {str(number): float(value) for number, value in curve.items()},
+            "accuracy_by_round": {str(number): float(value) for number, value in self.curves["test"].items()},
             "carriers": self.carriers.to_dict("records"),
             "assumptions": self.method["assumptions"],
             "checksum": self.checksum,
@@ -148,7 +152,7 @@ class Run:
     def _other_splits(self) -> dict[str, Any]:
         """`before` is round 0, which is scored only after pretraining."""
         last = self.all_scores["round"].max()
-        test, validation, pooled = (metrics.weighted_accuracy(self.scores(s)) for s in ("test", "validation", "global"))
+        test, validation, pooled = (self.curves.get(split, {}) for split in ("test", "validation", "global"))
         figures = {
             "validation_accuracy": validation.get(last),
             "global_accuracy": pooled.get(last),

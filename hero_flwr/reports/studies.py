@@ -264,7 +264,7 @@ def _tell_apart(studies: Sequence[Study]) -> None:
         if all(len({keys.get("fingerprint") for keys in same}) == 1 for same in explained.values()):
             differing = [key for key in differing if key != "fingerprint"]
     for study, keys in zip(studies, common, strict=True):
-        study.differences = [_setting(key, keys[key]) for key in differing if key in keys]
+        study.differences = [_setting(key, keys[key]) for key in differing if keys.get(key) is not None]
 
 
 def _setting(key: str, value: Any) -> str:

@@ -104,7 +104,7 @@ def by_method(
     filled = []
     for head, value_of in columns:
         found = [value_of(row) for row in rows]
-        contest = head.direction and sum(value.mean is not None for value in found) > 1
+        contest = head.direction and len({value.mean for value in found} - {None}) > 1
         best = values.leaders(found, rows, head.direction) if contest else []
         filled.append([replace(value, best=position in best) for position, value in enumerate(found)])
     lines: list[list[str | Value]] = [

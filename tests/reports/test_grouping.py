@@ -105,7 +105,7 @@ def test_failed_and_pending_jobs_show_and_an_incomplete_grid_is_marked(runs):
     whole, _, partial, _ = texts["digits-robustness"]
     assert (whole[1], whole[7]) == ("*40.00*", "9/9")
     assert (partial[1], partial[2], partial[3], partial[7]) == ("60.00†", "60.00†", "–", "8/9")
-    assert texts["digits-best"][-1][1:3] == ["fedavg [train.lr=0.05]", "40.00†"]
+    assert texts["digits-best"][-1][1:3] == ["fedavg [train.lr=0.05]", "40.00† (n=1)"]
     assert all("†" in line[1] for line in texts["digits-effects"])
 
 

@@ -49,7 +49,7 @@ def test_a_table_is_the_same_in_each_form(report):
     assert (float(plain["AFA"]), plain["AFA n"], plain["AFA mark"]) == (pytest.approx(mean), "2", "")
     assert (odd["Method"], odd["AFA deviation"], odd["AFA mark"]) == (f"'{NAME}", "", "best")
     assert files.read(folder / "report.json")["tables"][name]["rows"][0]["AFA"] == float(plain["AFA"])
-    assert f"fedavg & {mean:.2f} $\\pm$" in (folder / "tables" / f"{name}.tex").read_text()
+    assert rf"fedavg & {mean:.2f}\,{{\scriptsize $\pm$" in (folder / "tables" / f"{name}.tex").read_text()
     markdown = (folder / "tables" / f"{name}.md").read_text()
     assert f"| fedavg | {mean:.2f} ±" in markdown
     assert rf"| =\<b\>a\_b\&c\</b\> \$x^\$ | **{rows[0]['afa']:.2f} (n=1)** |" in markdown
