@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from hero_flwr.sweeps import schedule
 
 LOG_SECONDS = 10
+QUIET_SECONDS = 120
+"""Between a sweep's lines while no job ends."""
 
 
 @contextmanager
@@ -44,19 +46,20 @@ def sweep_watcher(show: bool) -> Iterator["schedule.Watcher"]:
 
     console = Console(stderr=True, quiet=not show, highlight=False, soft_wrap=True)
     columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}"))
-    logged, finished = float("-inf"), False
+    logged, ended = float("-inf"), 0
     with Progress(*columns, console=console, disable=not (show and console.is_terminal)) as bar:
         task = bar.add_task("starting", total=None)
 
         def progress(now: schedule.Progress) -> None:
-            nonlocal logged, finished
+            nonlocal logged, ended
             text = f"{now.ended}/{now.jobs} jobs" + f", {now.failed} failed" * bool(now.failed)
             is_last = now.ended == now.jobs
             if now.seconds_left is not None and not is_last:
                 text += f", about {timedelta(seconds=round(now.seconds_left))} left"
             bar.update(task, completed=now.share, total=1, description=text)
-            if not console.is_terminal and not finished and (is_last or time.monotonic() - logged > LOG_SECONDS):
-                logged, finished = time.monotonic(), is_last
+            pause = QUIET_SECONDS if now.ended == ended else 0 if is_last else LOG_SECONDS
+            if not console.is_terminal and time.monotonic() - logged >= pause:
+                logged, ended = time.monotonic(), now.ended
                 console.print(text, markup=False)
 
         yield schedule.Watcher(lambda text: console.print(text, markup=False, emoji=False), progress)

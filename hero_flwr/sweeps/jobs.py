@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -67,9 +68,9 @@ class SweepJob:
     def title(self) -> str:
         return title(self.varied, self.setting) or self.method.name
 
-    @property
+    @cached_property
     def stream_folder(self) -> str:
-        """The same for every job that would generate the same stream."""
+        """Once the data has been read: the same for every job that would generate the same stream."""
         settings = identity(self.config.model_dump(mode="json", include={"seed", "dataset", "stream"}))
         name = slug(f"{lookup.portable(self.config.dataset.name)}_seed-{self.config.seed}")
         return f"streams/{name}_{files.digest([settings, self.fingerprint])}"
@@ -105,7 +106,7 @@ class SweepJob:
 
 def place(entry: dict[str, Any]) -> str:
     """Where a listed job is in the grid."""
-    return files.digest([entry["setting"], identity(entry["varied"])])
+    return files.digest([entry["setting"], entry["varied"]])
 
 
 def essence(entry: dict[str, Any]) -> Keys:

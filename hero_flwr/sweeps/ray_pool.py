@@ -80,16 +80,16 @@ class _Pool:
     def _collect(self, call: Any) -> None:
         worker, job = self._calls.pop(call)
         try:
-            error = ray.get(call)
+            error, is_sound = ray.get(call), True
             self._failed_starts = 0
         except ray.exceptions.RayError as cause:
-            error = LOST
+            error, is_sound = str(cause) if isinstance(cause, ray.exceptions.RayTaskError) else LOST, False
             self._failed_starts += job is None
             if self._failed_starts >= MOST_FAILED_STARTS and not any(job for _, job in self._calls.values()):
                 raise RunError(f"Ray could not start a worker: {cause}") from None
         if job:
             self._schedule.finish(job, error)
-        if error is None or not (error is LOST or self._gpus):  # a failure can leave CUDA unusable in its process
+        if is_sound and not (error and self._gpus):  # a failure can leave CUDA unusable in its process
             self._idle.append(worker)
             return
         ray.kill(worker)

@@ -16,11 +16,11 @@ def run(grid: Grid, root: Path, watcher: Watcher) -> Path | None:
     data = preparation.Data(watcher.note)
     for job in [*grid.jobs, *grid.trials]:
         data.complete(job)
-    for job in grid.jobs:
-        tuning.require_unseen_test_data(job)
     with locked(root):
         left, manifest = _take_up(grid, root)
-        streams = preparation.write_streams(left, data, root)
+        trials = [trial for job in left if not job.tuned for trial in job.trials]  # finished ones as well
+        streams = preparation.write_streams([*left, *dict.fromkeys(trials)], data, root)
+        tuning.require_unseen_test_data(left, root)
         sizes = preparation.rehearse_all(left, data, root)
         if grid.keep_state:
             preparation.require_room(sizes, root)
@@ -59,7 +59,7 @@ def _outlook(grid: Grid, left: list[SweepJob], streams: int) -> str:
 
 
 def _play(schedule: Schedule, grid: Grid) -> None:
-    if grid.engine.name == "ray":
+    if grid.engine.name == "ray" and schedule.has_more:
         from hero_flwr.sweeps import ray_pool
 
         ray_pool.run(schedule, grid.engine)

@@ -1,11 +1,14 @@
 """Choosing a job's hyperparameters from its trials' validation scores."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from hero_flwr import files
+import numpy as np
+
+from hero_flwr import files, streams
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.sweeps.jobs import Candidate, SweepJob
 
@@ -13,26 +16,22 @@ METRIC = "validation_accuracy"
 _DIVERGED = re.compile("training diverged|is not finite")
 
 
-def require_unseen_test_data(job: SweepJob) -> None:
-    """Where the test samples are drawn from a pool, the trials must draw the same ones as the job."""
-
-    def draw(of: SweepJob) -> dict[str, Any]:
-        return {
-            key: value
-            for key, value in of.settings.items()
-            if key.startswith(("seed", "stream."))
-            and key not in ("stream.validation", "stream.rounds", "stream.participation", "stream.rho")
-        }
-
-    for trial in job.trials:
-        if job.config.stream.pooled or trial.config.stream.pooled:
-            own, other = draw(job), draw(trial)
-            for key in (key for key in own if own[key] != other[key]):
-                fix = "Set tune_on.seed=null" if key == "seed" else "Take it out of tune_on"
-                raise InputError(
-                    f"The stream of {job.title} draws its test samples from a pool, so trials with another {key} "
-                    f"would tune on them. {fix}."
-                )
+def require_unseen_test_data(jobs: Sequence[SweepJob], root: Path) -> None:
+    """A stream that draws its test samples from a pool gives them to training under another seed."""
+    pairs = {
+        (job.stream_folder, trial.stream_folder): job
+        for job in jobs
+        if not job.tuned
+        for trial in job.trials
+        if trial.fingerprint == job.fingerprint
+    }
+    for (own, tried), job in pairs.items():
+        test, shards = streams.load(root / own).shards["test"], streams.load(root / tried).shards
+        if any(np.isin(test.indices, shards[split].indices).any() for split in ("train", "validation")):
+            raise InputError(
+                f"The tuning trials of {job.title} would train or be scored on its test samples, which the stream "
+                "draws from a pool. Set tune_on.seed=null, and take keys that change the partition out of tune_on."
+            )
 
 
 def choose(job: SweepJob, root: Path) -> None:

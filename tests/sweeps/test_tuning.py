@@ -1,0 +1,62 @@
+import json
+
+import pytest
+from support import FIXTURES, outcome
+
+import hero_flwr
+from hero_flwr import InputError, Result, files
+
+RANGE = [1e6, 0.0, 0.1]
+TUNED = {"per_method": {"fedavg": {"tune": {"train.lr": RANGE}}}}
+
+
+def test_the_best_on_validation_is_run_and_recorded(sweep, run):
+    done = sweep({"seed": [0]}, TUNED)
+    assert [trial["status"] for trial in done.trials] == ["failed", "done", "done"]
+    assert not done.failed
+    still, moving = (Result(done.folder / trial["folder"]) for trial in done.trials[1:])
+    assert (still.folder.parent.name, still.seed) == ("tuning", 100)
+    (job,) = json.loads((done.folder / "sweep.json").read_text())["jobs"]
+    assert (job["settings"]["train.lr"], job["settings"]["stream.validation"]) == (0.1, 0)
+    entry = files.read(done.folder / job["folder"] / "method.yaml")["hyperparameters"]["train.lr"]
+    assert (entry["value"], entry["tuned"]["range"], entry["tuned"]["choice"]) == (0.1, RANGE, 0.1)
+    scores = [trial["validation_accuracy"] for trial in entry["tuned"]["trials"]]
+    assert scores == [None, still.validation_accuracy, moving.validation_accuracy]
+    assert outcome(done.folder / job["folder"]) == outcome(run(train__lr=0.1).folder)
+
+    # Only the validation figure is looked at, and a job that has begun keeps its choice.
+    report = json.loads((still.folder / "report.json").read_text())
+    report["summary"] |= {"validation_accuracy": 100.0, "accuracy": 0.0, "afa": 0.0}
+    (still.folder / "report.json").write_text(json.dumps(report))
+    assert [job["settings"]["train.lr"] for job in sweep({"seed": [0, 1]}, TUNED).jobs] == [0.1, 0.0]
+    with pytest.raises(InputError, match=r"tune\.train\.lr was"):
+        sweep({"seed": [0]}, {"tune.train.lr": [0.1, 0.2]})
+
+
+def test_no_choice_is_made_without_a_trial_that_broke(sweep, tmp_path):
+    (tmp_path / "flag").touch()
+    method = {"name": f"{FIXTURES}/probes.py:FAULTY", "flag": str(tmp_path / "flag"), "faults": {0: "raise"}}
+    (job,) = sweep({}, {"method": method, "tune.method.in_round": [1]}).failed
+    assert "Its tuning trial in tuning/" in job["error"]
+    assert "a bug in the method" in job["error"]
+    (job,) = sweep({}, {"tune.train.lr": [1e6]}).failed
+    assert "Every tuning trial diverged" in job["error"]
+
+
+def test_seeds_share_trials_and_cells_do_when_asked():
+    config = {"sweep": {"method": ["local", "fedavg"], "setting": ["easy", "mild"], "seed": [0, 1, 2]}} | TUNED
+
+    def trials(**overrides):
+        found = hero_flwr.sweep(config, dry_run=True, **overrides).trials
+        return len(found), {(trial["settings"]["seed"], trial["settings"]["stream.rho"]) for trial in found}
+
+    assert trials() == (6, {(100, 0), (100, 0.5)})
+    assert trials(tune_on={"setting": "rho-hard", "seed": [7, 8]}) == (6, {(7, 1), (8, 1)})
+    assert trials(train__lr=0.1) == (0, set())
+
+
+def test_a_pooled_stream_is_tuned_only_on_its_own_draw(sweep):
+    pooled = {"stream.partition": "htfllib-dirichlet"} | TUNED
+    assert {trial["settings"]["seed"] for trial in sweep({"seed": [3, 4]}, pooled, dry_run=True).trials} == {3, 4}
+    with pytest.raises(InputError, match=r"on its test samples.*tune_on\.seed=null"):
+        sweep({"seed": [3]}, pooled, tune_on__seed=100)
