@@ -84,10 +84,20 @@ def step(parts, ramp):
 def test_a_straight_through_step_drops_the_earlier_weight_that_raises_the_loss():
     parts = second_task()
     assert step(parts, {}) == [0, -3, -0.5, -0.5]
-    assert parts.masks[NAME].grad.tolist() == [[4, -3, 0, 0]]
     assert parts.masks[NAME][0].tolist() == pytest.approx([0.004, 0.016, 0.01, 0.01])
     assert parts.selected_share() == 0.5
     assert parts.ensemble(1).members[0].extractor.weight.tolist() == [[4, -3, 0, 0]]
+
+
+def test_the_mask_follows_torchs_adam():
+    parts, reference = second_task(), torch.full((1, 4), 0.01)
+    ours = SubModelOptimizer(parts, SGD(parts.model.parameters(), 0), {}, 0.001)
+    torchs = torch.optim.Adam([reference], 0.001, foreach=True)
+    for gradient in torch.tensor([[[1.0, 2, 3, 4]], [[-5, 1, 1, 1]], [[0.1, -3, 2, 2]]]):
+        parts.model.extractor.weight.grad, reference.grad = gradient, gradient * torch.tensor([4, -3, 0, 0])
+        ours.step()
+        torchs.step()
+    assert torch.equal(parts.masks[NAME], reference)
 
 
 def test_the_mask_rests_while_pruning():

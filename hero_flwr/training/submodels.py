@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from hero_flwr.models import Model
 from hero_flwr.training.optimizers import Optimizer
@@ -144,20 +145,41 @@ def cubic_ramp(start: float, end: float, steps: int) -> dict[int, float]:
     return {step: end + (start - end) * (1 - step / steps) ** 3 for step in marks}
 
 
+class _Adam:
+    """torch's own Adam step. As with `SGD`, constructing torch's class would import the compiler."""
+
+    def __init__(self, tensors: Iterable[Tensor], lr: float) -> None:
+        self.tensors = list(tensors)
+        self.means, self.squares = ([torch.zeros_like(tensor) for tensor in self.tensors] for _ in range(2))
+        self.steps = [torch.zeros(()) for _ in self.tensors]
+        self.options: dict[str, Any] = {
+            "foreach": True,
+            "lr": lr,
+            "beta1": 0.9,
+            "beta2": 0.999,
+            "eps": 1e-8,
+            "weight_decay": 0,
+        }
+
+    def step(self, gradients: list[Tensor]) -> None:
+        moments = (self.means, self.squares)
+        adam(self.tensors, gradients, *moments, [], self.steps, amsgrad=False, maximize=False, **self.options)
+
+
 class SubModelOptimizer:
     """Steps the open sub-model. It prunes along `ramp`, or learns the selection mask if there is none."""
 
     def __init__(self, parts: SubModels, optimizer: Optimizer, ramp: dict[int, float], mask_lr: float) -> None:
         self.parts, self.optimizer, self.ramp, self.steps = parts, optimizer, ramp, 0
         selects = parts.finished and parts.masks and not ramp
-        self.mask_optimizer = torch.optim.Adam(parts.masks.values(), mask_lr, foreach=True) if selects else None
+        self.mask_optimizer = _Adam(parts.masks.values(), mask_lr) if selects else None
 
     def step(self) -> None:
         parts = self.parts
-        if self.mask_optimizer:
-            for name, weight in parts.weights.items():  # straight through the threshold: ∂L/∂m = w·∂L/∂(w·[m > θ])
-                parts.masks[name].grad = None if weight.grad is None else weight.grad * parts.frozen[name]
-            self.mask_optimizer.step()
+        if self.mask_optimizer:  # straight through the threshold: ∂L/∂m = w·∂L/∂(w·[m > θ])
+            self.mask_optimizer.step(
+                [parts.frozen[name] * (0 if w.grad is None else w.grad) for name, w in parts.weights.items()]
+            )
         self.optimizer.step()
         self.steps += 1
         if self.steps in self.ramp:
