@@ -91,8 +91,11 @@ def digest(content: object) -> str:
 
 def visible_entries(folder: Path) -> list[Path]:
     """What a folder holds, sorted, less hidden files and what file managers leave behind."""
-    strays = {"thumbs.db", "desktop.ini", "__macosx", "lost+found"}
-    return sorted(p for p in folder.iterdir() if p.name[0] != "." and p.name.lower() not in strays)
+    return sorted(path for path in folder.iterdir() if is_visible(path.name))
+
+
+def is_visible(name: str) -> bool:
+    return name[0] != "." and name.lower() not in ("thumbs.db", "desktop.ini", "__macosx", "lost+found")
 
 
 def require_empty(folder: Path, what: str) -> None:

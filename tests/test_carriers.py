@@ -13,7 +13,7 @@ from support import make_strategy, rows
 from torch import nn
 
 from hero_flwr import RunError, trees
-from hero_flwr.carriers import Arrays, CarrierError, Prototypes, Reply, Weights, records
+from hero_flwr.carriers import Arrays, CarrierError, Prototypes, Reply, Samples, Weights, records
 from hero_flwr.engine import meter
 from hero_flwr.flower_internals import ensure_identity
 
@@ -104,3 +104,13 @@ def test_a_malformed_message_is_refused(name, array, message):
     content["arrays"][name] = array
     with pytest.raises(CarrierError, match=message):
         records.unpack(content)
+
+
+def test_samples_may_be_any_number_of_rows_of_one_form():
+    form = Samples.of(x=np.empty((0, 2), np.float32), y=np.empty(0, np.int64))
+    Samples.of(x=np.ones((5, 2), np.float32), y=np.arange(5)).check_like(form)
+    with pytest.raises(CarrierError, match="x is float32"):
+        Samples.of(x=np.ones((10**12, 0), np.float32), y=np.arange(5)).check_like(form)
+    for arrays in ({}, {"x": 1.0}, {"x": np.ones((2, 2)), "y": np.ones(3)}):
+        with pytest.raises(CarrierError, match="one row for each sample"):
+            Samples(arrays).check()

@@ -90,8 +90,8 @@ class Samples(Arrays):
 
     def check_like(self, other: Carrier) -> None:
         """Require the kind, names and types of `other`, and the shape of its rows."""
-        forms = {name: np.empty((self.count, *array.shape[1:]), array.dtype) for name, array in other.arrays.items()}
-        super().check_like(type(other)(forms))
+        found, expected = (type(c)({name: array[:0] for name, array in c.arrays.items()}) for c in (self, other))
+        Carrier.check_like(found, expected)
 
 
 @storable

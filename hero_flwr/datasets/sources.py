@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from hero_flwr import files
 from hero_flwr.datasets.progress import counted
 from hero_flwr.errors import InputError, listing
 
@@ -16,7 +17,6 @@ UNREADABLE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, tarfil
 MAX_FILES = 5_000_000
 MAX_READ_BYTES = 8 << 30
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
-_STRAYS = {"thumbs.db", "desktop.ini", "__macosx", "lost+found"}
 
 
 def walk(path: Path) -> Iterator[Path]:
@@ -38,7 +38,7 @@ def walk_names(path: Path) -> Iterator[str]:
         folder = Path(entry)
         if folder.is_dir() and (real := folder.resolve()) not in seen and (folder == path or not _is_ours(folder)):
             seen.add(real)
-            visible = [e for e in os.scandir(folder) if e.name[0] != "." and e.name.lower() not in _STRAYS]
+            visible = [entry for entry in os.scandir(folder) if files.is_visible(entry.name)]
             pending.extend(sorted(visible, key=lambda e: e.name, reverse=True))
 
 
