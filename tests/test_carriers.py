@@ -111,6 +111,6 @@ def test_samples_may_be_any_number_of_rows_of_one_form():
     Samples.of(x=np.ones((5, 2), np.float32), y=np.arange(5)).check_like(form)
     with pytest.raises(CarrierError, match="x is float32"):
         Samples.of(x=np.ones((10**12, 0), np.float32), y=np.arange(5)).check_like(form)
-    for arrays in ({}, {"x": 1.0}, {"x": np.ones((2, 2)), "y": np.ones(3)}):
+    for wrong in ({}, {"x": 1.0}, {"x": np.ones((2, 2)), "y": np.ones(3)}):
         with pytest.raises(CarrierError, match="one row for each sample"):
-            Samples(arrays).check()
+            Samples(wrong).check()
