@@ -1,12 +1,15 @@
 """The only module that uses names which Flower has deprecated or keeps internal."""
 
 import hashlib
+import itertools
 import logging
 import ssl
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
+from queue import Empty, Queue
 from typing import Any, NoReturn
 
 import httpx
@@ -83,6 +86,51 @@ def quiet() -> Iterator[None]:
         yield
     finally:
         logger.setLevel(level)
+
+
+class WorkerQueues(DirectGrid):
+    """A Grid that hands messages straight to the workers of Flower's simulation, in the order of their pushing.
+
+    Flower's own pump scans every waiting message for every node, ten times a second, in an order of its own.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(())
+        self._ends: dict[str, Future[Queue[Message]]] = {"requests": Future(), "replies": Future()}
+        self._replies: dict[str, Message] = {}
+
+    @contextmanager
+    def in_place_of_the_pump(self) -> Iterator[None]:
+        from unittest.mock import patch
+
+        from flwr.server.superlink.fleet.vce import vce_api
+
+        def take_requests(_: object, queue: Queue[Message], nodes: Mapping[int, int], __: object) -> None:
+            self._ends["requests"].set_result(queue)
+            self._nodes = list(nodes)
+
+        with (
+            patch.object(vce_api, "add_messages_to_queue", take_requests),
+            patch.object(
+                vce_api, "put_message_into_state", lambda _, queue, __: self._ends["replies"].set_result(queue)
+            ),
+        ):
+            yield
+
+    def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        """There are no nodes to push to until the workers' queue exists."""
+        ids = super().push_messages(messages)
+        for name in ids:
+            self._ends["requests"].result().put(self._queue.pop(name))
+        return ids
+
+    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
+        """Waits a moment for the first reply, so that the server need not poll."""
+        with suppress(Empty):
+            for patience in itertools.chain([0.2], itertools.repeat(0)):
+                reply = self._ends["replies"].result().get(timeout=patience)
+                self._replies[reply.metadata.reply_to_message_id] = reply
+        return [self._replies.pop(name) for name in message_ids if name in self._replies]
 
 
 def simulate(server: ServerApp, client: ClientApp, clients: int, cpus: float, gpus: float) -> None:

@@ -12,6 +12,7 @@ from hero_flwr import api
 from hero_flwr.cli import deploy, sweep
 from hero_flwr.cli.shared import Arguments, AsJson, SavedStream, interrupted, print_results, print_table, split
 from hero_flwr.config.reading import parse_overrides
+from hero_flwr.engine.allocator import keep_freed_memory
 from hero_flwr.errors import HeroError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -134,6 +135,7 @@ def demo(
 
 
 def main() -> None:
+    keep_freed_memory()
     try:
         app(prog_name="hero")
     except HeroError as error:

@@ -18,6 +18,7 @@ from hero_flwr.errors import RunError
 from hero_flwr.models import Model, ModelSpec, build
 from hero_flwr.training import loop
 from hero_flwr.training.data import Batch, Shard
+from hero_flwr.training.fast_layers import fast_layers
 from hero_flwr.training.losses import Columns
 from hero_flwr.training.memory import ReplayMemory
 from hero_flwr.training.optimizers import Optimizer, learning_rate, make_optimizer
@@ -56,6 +57,14 @@ class Client(NumPyClient, Generic[S]):
 
     keeps_model: ClassVar[bool] = True
     """False if every message brings the whole model, so that there is nothing to save."""
+    crops_kernels: ClassVar[bool] = True
+    """Whether `descend` may swap a convolution's weight for its live taps (docs/speed.md). That breaks hooks which
+    pair parameters with tensors from before training, so a class outside the library must say True itself."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not cls.__module__.startswith("hero_flwr.") and "crops_kernels" not in vars(cls):
+            cls.crops_kernels = False
 
     def __init__(self, context: ClientContext) -> None:
         self._context = context
@@ -191,10 +200,12 @@ class Client(NumPyClient, Generic[S]):
         """Train `trainable()` on `data`, with `self.loss` unless another is given."""
         self.examples = len(data)
         if len(data):
-            batches = self.batches(data, epochs)
-            self.metrics["loss"] = loop.descend(
-                self.trainable(), batches, loss or self.loss, self.optimizer(), self.before_step
-            )
+            train, modules = self.config.train, self.trainable()
+            scales_alike = train.optimizer != "adam" or not train.weight_decay  # as unused taps must decay
+            with fast_layers(modules, crop=self.crops_kernels and scales_alike):
+                self.metrics["loss"] = loop.descend(
+                    modules, self.batches(data, epochs), loss or self.loss, self.optimizer(), self.before_step
+                )
 
     # Flower's interface. Array names travel beside the list, under the key `carriers`.
 

@@ -10,6 +10,8 @@ from hero_flwr.training.data import Batch
 class FedProxClient(FedAvgClient[FedProxSettings]):
     """L = CE + (μ/2)·Σ(w − w_g)², over parameters, where w_g is the model in this round's message."""
 
+    crops_kernels = False
+
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
         self.anchors = [(parameter, parameter.detach().clone()) for parameter in self.model.parameters()]

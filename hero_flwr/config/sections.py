@@ -98,6 +98,7 @@ class EngineSettings(Settings):
     gpus_per_client: float | None = setting(None, "Each worker's GPU share. Default: an even split.", ge=0)
     address: str | None = setting(None, "An existing Ray cluster, as `host:port`.")
     threads: int = setting(1, "Torch threads of the server and of each client. It changes last bits.", ge=1)
+    fast: bool = setting(True, "Take the [fast paths](speed.md). They change last bits.")
     deterministic: bool = setting(False, "Use only deterministic kernels on a GPU.")
     tensorboard: bool = setting(False, "Also log to the run's `tensorboard` folder. Needs the extra of that name.")
 

@@ -12,6 +12,7 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
 from hero_flwr import offline
+from hero_flwr.engine import allocator
 
 
 def server_app(main: Callable[[Grid, Context], None]) -> ServerApp:
@@ -26,6 +27,7 @@ def client_app(folder: Path | None = None, environment: Mapping[str, str] | None
     def handle(message: Message, context: Context) -> Message:
         if environment is not None:
             os.environ.update(environment)
+            allocator.keep_freed_memory()
             logging.getLogger("flwr").setLevel(logging.ERROR)  # or each worker warns of its orderly end
         if "site" in context.node_config:
             _import_without_collecting("hero_flwr.engine.node")

@@ -20,7 +20,8 @@ def identity(settings: dict[str, Any]) -> Keys:
     """The settings that decide the results. The others may change when a run resumes."""
     keys = flatten(with_code_files(settings, lambda file: Path(file.name)))
     free = ("engine.", "faults.", "versions.", "dataset.path")
-    return {key: value for key, value in keys.items() if key == "engine.threads" or not key.startswith(free)}
+    last_bits = ("engine.threads", "engine.fast")
+    return {key: value for key, value in keys.items() if key in last_bits or not key.startswith(free)}
 
 
 def default_folder(experiment: Experiment) -> Path:

@@ -91,11 +91,17 @@ class _Run:
         self, job: Job, link: Link, journal: Journal, sites: Sequence[Description], checkpoint: dict[str, Any] | None
     ) -> None:
         self.job, self.journal, self.runtime, self.resumed = (job, journal, link.runtime, checkpoint is not None)
-        self.plan = streams.load(job.folder / "stream").plan
+        stream = streams.load(job.folder / "stream")
+        self.plan = stream.plan
         self.sites = [site.plain() for site in sites]
         self.strategy, self.context = make_strategy(job, self.plan, sites, checkpoint and checkpoint["strategy"])
         self.messenger = Messenger(link, journal, self.plan, Ledger(**checkpoint["ledger"]) if checkpoint else Ledger())
         self.messenger.expected = self.strategy.expected
+        sizes = stream.shards["train"].sizes
+        self.messenger.work = lambda client, stage: (
+            sites[client].model.parameters
+            * (sites[client].samples if job.own_data else int(sizes[client, self.plan.orders[client][stage]]))
+        )
         self.context.record = lambda name, value: journal.add("diagnostics", "server", name, float(value))
         self.accuracy: float | None = None
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,7 +33,10 @@ class Messenger:
     def __init__(self, link: Link, journal: Journal, plan: Plan, ledger: Ledger) -> None:
         self.link, self.journal, self.plan, self.ledger = link, journal, plan, ledger
         self.expected: Callable[[str], Mapping[str, Carrier]] = lambda exchange: {}
+        self.work: Callable[[int, int], float] = lambda client, stage: 0
+        """A guess at a client's work in a stage, until it has been timed."""
         self.waited = 0.0
+        self._seconds: dict[tuple[str, int], tuple[int, float]] = {}
         self._committed = dict(ledger.versions)
         self._repeats: Counter[tuple[int, str]] = Counter()
 
@@ -91,15 +94,19 @@ class Messenger:
             except CarrierError as error:
                 raise RunError(f"the server's message to client {client} cannot be sent: {error}") from None
         started = time.perf_counter()
+        pushed: list[int] = []
         replies = Delivery(
             self.link,
-            contents,
+            {client: contents[client] for client in self._longest_first(name, contents)},
             message_type,
-            sent=lambda client: self._meter(name, client, "down", contents[client], message_type),
+            sent=pushed.append,
             accept=lambda client, reply: self._accept(client, headers[client], reply, message_type),
         ).run()
+        for client in sorted(pushed):
+            self._meter(name, client, "down", contents[client], message_type)
         self.waited += time.perf_counter() - started
         for client, (answer, _, usage, sizes) in replies.items():
+            self._seconds[name, client] = (stage, usage.seconds)
             for row in sizes:
                 self.journal.add("traffic", name, client, "up", *row)
             self.journal.add(
@@ -112,6 +119,13 @@ class Messenger:
             for key in headers[client].store:
                 ledger.cached.setdefault(client, {})[key] = str(requests[client][key].version)
         return {client: (answer, carriers) for client, (answer, carriers, _, _) in replies.items()}
+
+    def _longest_first(self, name: str, clients: Collection[int]) -> list[int]:
+        """So that no worker idles behind one large job. The order changes no result."""
+        last = {client: self._seconds.get((name, client), (None, 0.0)) for client in clients}
+        if all(stage == self.journal.stage for stage, _ in last.values()):
+            return sorted(clients, key=lambda client: -last[client][1])
+        return sorted(clients, key=lambda client: -self.work(client, self.journal.stage))
 
     def _meter(self, phase: str, client: int, direction: str, content: RecordDict, message_type: str) -> None:
         for row in meter.measure(content, message_type):

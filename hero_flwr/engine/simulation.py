@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 import torch
 from flwr.app import Context
@@ -37,9 +37,11 @@ def run(job: Job, runtime: Runtime) -> None:
     failures: list[BaseException] = []
     finished = threading.Event()
 
+    queues = flower_internals.WorkerQueues() if settings.fast else None
+
     def main(grid: Grid, _: Context) -> None:
         try:
-            loop.serve(grid, job, runtime)
+            loop.serve(queues or grid, job, runtime)
             finished.set()
         except BaseException as error:  # raised again in the main thread, where Flower would wrap it
             failures.append(error)
@@ -55,7 +57,9 @@ def run(job: Job, runtime: Runtime) -> None:
         gpus = f", {shares.gpus:g} GPUs each" if shares.gpus else ""
         runtime.note(f"Ray runs {clients} clients on {shares.workers} worker{'s' * (shares.workers > 1)}{gpus}.")
         try:
-            flower_internals.simulate(server_app(main), client_app(job.folder, home), clients, shares.cpus, shares.gpus)
+            with queues.in_place_of_the_pump() if queues else nullcontext():
+                apps = server_app(main), client_app(job.folder, home)
+                flower_internals.simulate(*apps, clients, shares.cpus, shares.gpus)
         except Exception as error:
             failures.append(
                 RunError(f"Flower's simulation stopped: {error.__cause__ or error}. The same command resumes.")

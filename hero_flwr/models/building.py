@@ -1,6 +1,7 @@
 """From a `ModelSpec` to a model with seeded initial weights."""
 
 import copy
+from collections.abc import Callable
 from functools import lru_cache
 
 import torch
@@ -11,6 +12,7 @@ from hero_flwr.datasets import Inputs
 from hero_flwr.errors import InputError
 from hero_flwr.models.assignment import ModelSpec, architectures
 from hero_flwr.models.base import Architecture, Model
+from hero_flwr.models.copying import copier
 from hero_flwr.models.weight_files import load_weights
 
 
@@ -20,7 +22,7 @@ def build(spec: ModelSpec, inputs: Inputs, seed: int, role: str = "model") -> Mo
     Building draws nothing from torch's global generator.
     """
     origin = seeds.derive(seed, "init", role, lookup.portable(spec.name))
-    model = copy.deepcopy(_template(_architecture(spec.name), spec.feature_dim, inputs, origin))
+    model = _maker(_architecture(spec.name), spec.feature_dim, inputs, origin)()
     if spec.weights:
         load_weights(model, spec.weights)
     return model
@@ -36,6 +38,32 @@ def _architecture(name: str) -> Architecture:
 
 
 @lru_cache(maxsize=16)
+def _maker(architecture: Architecture, width: int | None, inputs: Inputs, seed: int) -> Callable[[], Model]:
+    """A user's model may hold anything and use its weights in any way, so it takes none of the fast paths."""
+    template = _template(architecture, width, inputs, seed)
+    if architectures().get(architecture.name) is not architecture or inputs.modality not in ("image", "sensor"):
+        return lambda: copy.deepcopy(template)
+    if inputs.modality == "image":
+        _note_map_sizes(template, inputs)
+    return copier(template)
+
+
+@torch.no_grad()
+def _note_map_sizes(model: Model, inputs: Inputs) -> None:
+    """Give each convolution the size of its input, for `training.fast_layers`."""
+
+    def note(layer: nn.Module, arguments: tuple[torch.Tensor, ...]) -> None:
+        vars(layer)["map_size"] = tuple(arguments[0].shape[2:])
+
+    layers = [layer for layer in model.modules() if type(layer) is nn.Conv2d and layer.dilation == (1, 1)]
+    hooks = [layer.register_forward_pre_hook(note) for layer in layers]
+    if hooks:
+        model.eval()(torch.ones(1, *inputs.shape))
+    model.train()
+    for hook in hooks:
+        hook.remove()
+
+
 def _template(architecture: Architecture, width: int | None, inputs: Inputs, seed: int) -> Model:
     if inputs.modality not in architecture.modalities:
         fitting = [name for name, other in architectures().items() if inputs.modality in other.modalities]

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from hero_flwr.errors import RunError
 from hero_flwr.training.data import Shard
+from hero_flwr.training.fast_layers import fast_layers
 from hero_flwr.training.losses import Columns
 
 
@@ -13,11 +14,12 @@ def count_correct(predictor: nn.Module, shard: Shard, seen: Columns) -> int:
     """How many labels are the highest-scoring seen class. The predictor is told no task."""
     predictor.to(shard.y.device).eval()
     correct = 0
-    for batch in shard.in_order():
-        scores = seen.of(predictor(batch.x))
-        if scores.isnan().any():
-            raise RunError("training diverged: the tensor of test scores is not finite. Lower train.lr")
-        correct += int((seen.index[scores.argmax(1)] == batch.y).sum())
+    with fast_layers([predictor]):
+        for batch in shard.in_order():
+            scores = seen.of(predictor(batch.x))
+            if scores.isnan().any():
+                raise RunError("training diverged: the tensor of test scores is not finite. Lower train.lr")
+            correct += int((seen.index[scores.argmax(1)] == batch.y).sum())
     return correct
 
 

@@ -4,11 +4,19 @@ import os
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import torch
 
 from hero_flwr.config import EngineSettings
+
+_fast = ContextVar("fast", default=False)
+
+
+def is_fast() -> bool:
+    """Whether this thread is in a hook or message of a run with `engine.fast`."""
+    return _fast.get()
 
 
 def choose_device(settings: EngineSettings) -> torch.device:
@@ -35,9 +43,11 @@ def reproducible(seed: int, settings: EngineSettings) -> Iterator[None]:
             torch.cuda.manual_seed(seed)
         np.random.seed(seed % 2**32)
         random.seed(seed)
+        before = _fast.set(settings.fast)
         try:
             yield
         finally:
+            _fast.reset(before)
             torch.set_num_threads(threads)
             np.random.set_state(numpy_state)
             random.setstate(python_state)
