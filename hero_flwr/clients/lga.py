@@ -8,7 +8,7 @@ from hero_flwr.carriers import Arrays, Carriers, Parcel
 from hero_flwr.clients.prototyping import PrototypingClient, binary_cross_entropy, relative_to_group
 from hero_flwr.methods.lga import LGASettings
 from hero_flwr.training.data import Batch
-from hero_flwr.training.herding import features_of
+from hero_flwr.training.features import all_features
 
 
 class LGAClient(PrototypingClient[LGASettings]):
@@ -25,7 +25,7 @@ class LGAClient(PrototypingClient[LGASettings]):
     def on_spread(self, carriers: Parcel) -> Carriers:
         """Σ trace(Cov_c) / d over the classes with at least two samples, and their number."""
         carriers["weights"].load_into(self.model)
-        features, (labels, counts) = features_of(self.model, self.shard), self.shard.y.unique(return_counts=True)
+        features, (labels, counts) = all_features(self.model, self.shard), self.shard.y.unique(return_counts=True)
         spreads = [float(features[self.shard.y == label].var(0).mean()) for label in labels[counts > 1]]
         return {"spread": Arrays.of(total=np.float32(sum(spreads)), classes=np.int32(len(spreads)))}
 

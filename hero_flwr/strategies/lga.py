@@ -10,7 +10,7 @@ from hero_flwr.models import Model
 from hero_flwr.strategies.proxy import ProxyServer
 from hero_flwr.training.data import Shard
 from hero_flwr.training.evaluation import count_correct
-from hero_flwr.training.herding import features_of
+from hero_flwr.training.features import all_features
 from hero_flwr.training.losses import Columns
 
 MAX_REDRAWS = 20
@@ -49,7 +49,7 @@ class LGA(ProxyServer[LGASettings]):
         return (self.round_number - 1) % rounds >= math.floor(self.settings.unscored * rounds + 1e-9)
 
     def score(self, model: Model, monitor: Shard, columns: Columns) -> float:
-        copies = self.noisy_copies(Shard(features_of(model, monitor), monitor.y, nn.Identity()))
+        copies = self.noisy_copies(Shard(all_features(model, monitor), monitor.y, nn.Identity()))
         return 100 * count_correct(model.head, copies, columns) / len(copies)
 
     def noisy_copies(self, features: Shard) -> Shard:

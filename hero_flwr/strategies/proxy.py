@@ -17,6 +17,8 @@ from hero_flwr.training.gradient_inversion import Encoder, reconstruct
 from hero_flwr.training.losses import Columns
 
 P = TypeVar("P", bound=ProxySettings)
+MAX_DISTANCE = 0.5
+"""A search that is stuck where Γ is sure of the label has a gradient of zeros, and so a distance of 1."""
 
 
 class ProxyServer(TeachingFedAvg[P]):
@@ -107,7 +109,7 @@ class ProxyServer(TeachingFedAvg[P]):
         images, distance = reconstruct(
             self._encoder, gradient, settings.inversion_steps, settings.inversion_lr, settings.iterates
         )
-        if not distance < 1:  # no nearer than a gradient of zeros
+        if not distance < MAX_DISTANCE:
             self.record("reconstruction_failed", label)
             return
         self.record("reconstruction_distance", distance)

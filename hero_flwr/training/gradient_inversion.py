@@ -22,8 +22,8 @@ class Encoder(nn.Module):
 
     def __init__(self, shape: Sequence[int], classes: int, seed: int) -> None:
         super().__init__()
-        channels, *sides = shape
-        self.sides = [min(side, MAX_SIDE) for side in sides]
+        channels = shape[0]
+        self.sides = (min(shape[1], MAX_SIDE), min(shape[2], MAX_SIDE))
         self.shape = (channels, *self.sides)
         """The shape of an image as Γ sees it, and as it is rebuilt."""
         layers: list[nn.Module] = []

@@ -1,20 +1,11 @@
 """Herding: the samples whose mean feature stays closest to that of their class, as in iCaRL."""
 
 import numpy as np
-import torch
-from torch import Tensor
 from torch.nn import functional
 
 from hero_flwr.models import Model
 from hero_flwr.training.data import Shard
-
-
-@torch.no_grad()
-def features_of(model: Model, data: Shard) -> Tensor:
-    """A row for each sample, in evaluation mode."""
-    model.eval()
-    empty = torch.zeros(0, model.width, device=data.y.device)
-    return torch.cat([empty, *(model.features(batch.x) for batch in data.in_order())])
+from hero_flwr.training.features import all_features
 
 
 def herd(features: np.ndarray, count: int) -> np.ndarray:
@@ -31,6 +22,6 @@ def herd(features: np.ndarray, count: int) -> np.ndarray:
 
 def herding_order(model: Model, data: Shard, each: int) -> np.ndarray:
     """Positions in `data`, class by class and best first: at most `each` of a class, by L2-normalised features."""
-    features, labels = functional.normalize(features_of(model, data)).cpu().numpy(), data.y.cpu().numpy()
+    features, labels = functional.normalize(all_features(model, data)).cpu().numpy(), data.y.cpu().numpy()
     members = (np.flatnonzero(labels == label) for label in np.unique(labels))
     return np.concatenate([np.empty(0, np.int64), *(rows[herd(features[rows], each)] for rows in members)])
