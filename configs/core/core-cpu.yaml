@@ -16,3 +16,12 @@ model:
 train:
   epochs: 2
   batch_size: 32
+per_method:
+  # The replay methods share one budget. Rates were chosen on a validation split (see each method's page);
+  # all other keys only cut the cost.
+  replay: {train.replay: 100}
+  refed_plus: {train.replay: 100}
+  fedcbdr: {train.replay: 100}
+  glfc: {train.replay: 100, train.lr: 0.5, method.inversion_steps: 10, method.iterates: 2, method.per_class: 2}
+  lga: {train.replay: 100, train.lr: 0.2, method.inversion_steps: 10, method.iterates: 2, method.per_class: 2}
+  tagfed: {method.server_width: 32, method.server_epochs: 3}
