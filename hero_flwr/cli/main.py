@@ -15,6 +15,8 @@ from hero_flwr.config.reading import parse_overrides
 from hero_flwr.engine.allocator import keep_freed_memory
 from hero_flwr.errors import HeroError
 
+MOST_ROWS = 40
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(deploy.app, name="deploy")
 Pairs = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)]
@@ -76,8 +78,12 @@ def report(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Runs, or folders of runs.")],
     out: Annotated[Path, typer.Option(help="The report's folder.")],
 ) -> None:
-    """Set finished runs side by side."""
-    print_results(api.report(*folders, out=out), out / "report.html")
+    """Make tables, figures and a page of finished runs."""
+    rows = api.report(*folders, out=out)
+    if len(rows) <= MOST_ROWS:
+        print_results(rows, out / "report.html")
+    else:
+        print(f"{len(rows):,} runs. Report: {(out / 'report.html').absolute()}")
 
 
 @app.command()

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from hero_flwr import files, streams
+from hero_flwr import datasets, files, streams
 from hero_flwr.config import Config, TrainSettings
 from hero_flwr.config.base import source_of
 from hero_flwr.config.reading import Keys, flatten
@@ -50,6 +50,8 @@ def open_run(folder: Path, experiment: Experiment) -> Job:
             return dataclasses.replace(Job.read(folder), config=config)
     else:
         record = {"id": uuid.uuid4().hex, "own_data": experiment.stream is None}
+        if experiment.stream and (tier := datasets.reader_for(config.dataset.name).tier):
+            record["tier"] = tier
         files.write_json(folder / "run.json", record, indent=2)
         if experiment.stream:
             streams.save(experiment.stream, folder / "stream")
@@ -114,4 +116,8 @@ def _method_card(method: Method, experiment: Experiment) -> dict[str, Any]:
             if key in experiment.tuned:
                 hyperparameters[key] |= {"source": "tuned on the validation split", "tuned": experiment.tuned[key]}
     assumptions = dataclasses.replace(method.assumptions, replay=method.assumptions.replay or config.train.replay > 0)
-    return {**method.facts(), "assumptions": dataclasses.asdict(assumptions), "hyperparameters": hyperparameters}
+    facts = method.facts() | {
+        "assumptions": dataclasses.asdict(assumptions),
+        "replay_method": method.assumptions.replay,
+    }
+    return {**facts, "hyperparameters": hyperparameters}

@@ -10,7 +10,8 @@ T = TypeVar("T")
 
 def title(row: Mapping[str, Any]) -> str:
     """A run's method, with what a reader must know before comparing it."""
-    marks = " + replay" * bool(row["replay"]) + " (approximation)" * (row["fidelity"] == "approximation")
+    added_replay = bool(row["replay"]) and not row.get("replay_method")
+    marks = " + replay" * added_replay + " (approximation)" * (row["fidelity"] == "approximation")
     return f"{row['method']}{marks}"
 
 

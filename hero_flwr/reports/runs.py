@@ -109,6 +109,7 @@ class Run:
             "model": "+".join(map(lookup.portable, [models] if isinstance(models, str) else models)),
             **{key: stream["stream"][key] for key in ("partition", "tasks", "clients", "participation", "rounds")},
             "replay": config["train"]["replay"],
+            "replay_method": self.method.get("replay_method", False),
             **self._bytes(),
             **self._costs(),
             "fidelity": self.method["fidelity"],

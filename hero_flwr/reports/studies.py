@@ -43,8 +43,10 @@ class Row:
 
     @property
     def title(self) -> str:
-        replay, fidelity = self.entries[0].keys.get("train.replay"), self.card.get("fidelity")
-        marked = formats.title({"method": self.card["name"], "replay": replay, "fidelity": fidelity})
+        facts = {key: self.card.get(key) for key in ("fidelity", "replay_method")}
+        marked = formats.title(
+            {"method": self.card["name"], "replay": self.entries[0].keys.get("train.replay"), **facts}
+        )
         return marked + " (upper bound)" * self.upper_bound
 
     @cached_property
