@@ -59,10 +59,9 @@ def _text_entries(path: Path) -> list[list[Entry]]:
         except InputError as error:
             errors.append(error)
             continue
-        start = min((next(at for at, cell in enumerate(cells) if cell) for _, cells in rows), default=0)
-        tables.append(
-            [_text_entry(f"row {number}", cells[start:]) for number, cells in rows if any(cells[start + 1 :])]
-        )
+        used = {at for _, cells in rows for at, cell in enumerate(cells) if cell}
+        rows = [(number, [cell for at, cell in enumerate(cells) if at in used]) for number, cells in rows]
+        tables.append([_text_entry(f"row {number}", cells) for number, cells in rows if any(cells[1:])])
     if errors and not any(tables):
         raise errors[0]
     return tables
@@ -79,7 +78,7 @@ def _text_entry(place: str, cells: list[str]) -> Entry:
 def _number(cell: str, place: str) -> float:
     """A comma is a decimal mark: an embedding has no thousands."""
     with suppress(ValueError):
-        return float(re.sub("[−–]", "-", cell).replace(",", "."))
+        return float(re.sub("[−–]", "-", plain(cell)).replace(",", "."))
     raise InputError(f"It has {cell[:40]!r} in {place}. After a class's name, every cell must be a number.")
 
 

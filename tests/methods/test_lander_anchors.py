@@ -67,7 +67,7 @@ def save_encoder(folder, kind):
         CLEAN.encode(),
         ("My anchors\n\nclass,0,1\nwart,1,1\n" + CLEAN.upper()).replace("\n", ",,\r\n").encode("utf-8-sig"),
         "skin_tag;-3;0,001\nCafé au lait;0,5;-1\nmole, benign;1,25;0\nscar/keloid;0;2".encode("cp1252"),
-        "\tCafé au lait\t.5\t−1\n\tmole, benign\t1.25\t0\n\tscar/keloid\t0\t2\n\tskin_tag\t-3\t.001".encode("utf-16"),
+        "\tCafé au lait\t.５\t−1\n\tmole, benign\t1.25\t0\n\tscar/keloid\t0\t2\n\tskin_tag\t-3\t.001".encode("utf-16"),
     ],
     ids=["clean", "titled", "european", "tabs"],
 )
