@@ -1,4 +1,4 @@
-"""The switches that keep Flower and Ray from contacting outside addresses."""
+"""The switches that keep Flower, Ray and ogb from contacting outside addresses."""
 
 import atexit
 import os
@@ -15,9 +15,25 @@ SWITCHES = {
 }
 
 
+class _NoVersionCheck:
+    """ogb asks the package index for its newest version on import, and has no switch.
+
+    It does so only if it can import `outdated`, so this hook hides that package from ogb, and from nobody else.
+    """
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name == "ogb.version":
+            sys.modules.pop("outdated", None)
+        elif name == "outdated" and "ogb.version" in sys.modules and not hasattr(sys.modules["ogb.version"], "check"):
+            raise ModuleNotFoundError("ogb's version check is off", name=name)
+
+
 def silence() -> None:
     """Turn telemetry off in this process and in every process that it starts."""
     os.environ.update(SWITCHES)
+    if _NoVersionCheck not in sys.meta_path:
+        sys.meta_path.insert(0, _NoVersionCheck)
     # Flower reads its switch once, on import, which may have come before ours.
     for name, module in list(sys.modules.items()):
         if name.startswith("flwr.") and name.endswith(".telemetry"):

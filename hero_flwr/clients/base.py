@@ -17,6 +17,7 @@ from hero_flwr.datasets import Inputs
 from hero_flwr.errors import RunError
 from hero_flwr.models import Model, ModelSpec, build
 from hero_flwr.training import loop
+from hero_flwr.training.assays import Assays
 from hero_flwr.training.data import Batch, Shard
 from hero_flwr.training.fast_layers import fast_layers
 from hero_flwr.training.losses import Columns
@@ -162,7 +163,7 @@ class Client(NumPyClient, Generic[S]):
     def columns(self) -> Columns:
         """The classes that the loss covers: those seen so far, or all under `model.head=full`."""
         chosen = self.seen_classes if self.config.model.head == "incremental" else list(range(self.inputs.classes))
-        return Columns(chosen, self.inputs.classes, self.device)
+        return (Assays if self.inputs.multilabel else Columns)(chosen, self.inputs.classes, self.device)
 
     @property
     def in_last_stage(self) -> bool:

@@ -10,9 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from hero_flwr.config import Settings
+from hero_flwr.datasets import graphs
 from hero_flwr.errors import InputError
 
-Modality = Literal["image", "sensor", "table", "text"]
+Modality = Literal["image", "sensor", "table", "text", "node", "molecule"]
 Tier = Literal["core", "portability", "extended", "htfl"]
 MAX_CLASSES = 10_000
 KEPT = ".kept"
@@ -27,6 +28,19 @@ class Inputs:
     shape: tuple[int, ...]
     classes: int
     vocabulary: int = 0
+
+    @property
+    def is_graph(self) -> bool:
+        return self.modality in graphs.ARRAYS
+
+    @property
+    def multilabel(self) -> bool:
+        """Whether `classes` counts assays, for each of which a sample has the label 1, 0 or −1 (missing)."""
+        return self.modality == "molecule"
+
+    @property
+    def metric(self) -> str:
+        return "ap" if self.multilabel else "accuracy"
 
 
 @dataclass
@@ -53,16 +67,20 @@ class Dataset:
     """A table's columns or a vocabulary's tokens. Sites with their own files must agree on them."""
     notes: Sequence[str] = ()
     """What the reader decided or left out, shown to the user."""
+    graph: graphs.Graph = field(default_factory=dict)
+    """For nodes and molecules: the arrays that `datasets.graphs` describes."""
 
     @property
     def inputs(self) -> Inputs:
-        return Inputs(self.modality, tuple(self.x.shape[1:]), len(self.class_names), self.vocabulary)
+        return Inputs(
+            self.modality, tuple(self.graph.get("atoms", self.x).shape[1:]), len(self.class_names), self.vocabulary
+        )
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the samples, their labels and their order, wherever the files lie."""
         total = hashlib.sha256(f"{self.train} {self.x.shape} {self.x.dtype}".encode())
-        for array in (self.x, self.y, self.domains, self.clients):
+        for array in (self.x, self.y, self.domains, self.clients, *map(self.graph.get, graphs.MEASURED)):
             for chunk in _chunks(array) if array is not None else ():
                 total.update(np.ascontiguousarray(chunk).data)
         return total.hexdigest()[:16]
@@ -77,13 +95,14 @@ class Dataset:
             )
         if classes > MAX_CLASSES:
             raise InputError(f"{origin} has {classes:,} classes; the limit is {MAX_CLASSES:,}. Check the labels.")
+        graphs.check(self.modality, self.x, self.y, self.graph, classes, origin)
         for what, names in (
             ("y", self.class_names),
             ("domains", self.domain_names),
             ("clients", self.client_names),
         ):
             ids = getattr(self, what)
-            if ids is None:
+            if ids is None or (what == "y" and self.inputs.multilabel):
                 continue
             if ids.shape != (count,) or ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(names):
                 raise InputError(f"{origin}: {what} must be one whole number from 0 to {len(names) - 1} a sample.")
@@ -99,7 +118,7 @@ class Dataset:
 
 
 def _chunks(array: np.ndarray) -> list[np.ndarray]:
-    rows = max(1, (1 << 24) // max(1, array[0].nbytes))
+    rows = max(1, (1 << 24) // max(1, array[:1].nbytes))
     return [array[start : start + rows] for start in range(0, len(array), rows)]
 
 

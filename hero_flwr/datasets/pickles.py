@@ -3,6 +3,7 @@
 import codecs
 import io
 import pickle
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,15 +22,20 @@ _ALLOWED: dict[tuple[str, str], Any] = {
 
 
 class _ArraysOnly(pickle.Unpickler):
+    allowed = _ALLOWED
+
     def find_class(self, module: str, name: str) -> Any:
         key = (module.replace("numpy._core", "numpy.core"), name)
-        if key not in _ALLOWED:
+        if key not in self.allowed:
             raise pickle.UnpicklingError(f"it refers to {module}.{name}, and only plain arrays are loaded")
-        return _ALLOWED[key]
+        return self.allowed[key]
 
 
-def unpickle(content: bytes, origin: object) -> Any:
+def unpickle(content: bytes, origin: object, stand_ins: Mapping[tuple[str, str], Any] | None = None) -> Any:
+    """`stand_ins` are harmless objects to use for further names, by (module, name)."""
     try:
-        return _ArraysOnly(io.BytesIO(content), encoding="latin1").load()
+        unpickler = _ArraysOnly(io.BytesIO(content), encoding="latin1")
+        unpickler.allowed = {**_ALLOWED, **(stand_ins or {})}
+        return unpickler.load()
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise InputError(f"Cannot read {origin}: {error}. Use the dataset's original file.") from None

@@ -14,6 +14,7 @@ import numpy as np
 
 from hero_flwr import files
 from hero_flwr.datasets.base import KEPT, Dataset
+from hero_flwr.datasets.graphs import ARRAYS
 from hero_flwr.datasets.sources import walk_names
 from hero_flwr.errors import InputError
 
@@ -79,6 +80,8 @@ def _build(folder: Path, partial: Path, read: Callable[[Path], Dataset]) -> None
                 Path(array.filename).rename(target)
             elif array is not None:
                 np.save(target, array, allow_pickle=False)
+        for name, array in fields.pop("graph").items():
+            np.save(partial / f"graph-{name}.npy", array, allow_pickle=False)
         plain = {name: np.asarray(value).tolist() for name, value in fields.items()}
         files.write_json(partial / "dataset.json", {**plain, "fingerprint": fingerprint})
         shutil.rmtree(scratch)
@@ -111,6 +114,7 @@ def _open(folder: Path) -> Dataset:
     for name in _ARRAYS:
         if name in ("x", "y") or (folder / f"{name}.npy").exists():
             fields[name] = np.load(folder / f"{name}.npy", mmap_mode="r" if name == "x" else None)
-    dataset = Dataset(**fields)
+    graph = {name: np.load(folder / f"graph-{name}.npy", mmap_mode="r") for name in ARRAYS.get(fields["modality"], ())}
+    dataset = Dataset(**fields, graph=graph)
     vars(dataset)["fingerprint"] = fingerprint
     return dataset

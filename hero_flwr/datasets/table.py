@@ -10,26 +10,27 @@ from hero_flwr.datasets.listings import only_file
 from hero_flwr.datasets.names import naturally, numbered, plain, trimmed
 from hero_flwr.datasets.splits import SPLIT_WORDS, hold_out, moments, named_split, train_first
 from hero_flwr.datasets.table_features import Features, missing_markers, read_features
-from hero_flwr.datasets.table_options import TableOptions
+from hero_flwr.datasets.table_options import SheetOptions, TableOptions
 from hero_flwr.datasets.table_sheet import Sheet, read_sheet
 from hero_flwr.errors import InputError, listing
 
 _ROLES = ("label", "client_column", "domain_column", "split_column")
-_ENDINGS = tuple(f".{kind}{packed}" for kind in ("csv", "tsv", "tab") for packed in ("", ".gz"))
+ENDINGS = tuple(f".{kind}{packed}" for kind in ("csv", "tsv", "tab") for packed in ("", ".gz"))
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0+")
 
 
 def read(source: Source) -> Dataset:
     options: TableOptions = source.options
     notes: list[str] = []
-    sheet = read_sheet(only_file(source, _ENDINGS), options, notes)
+    sheet = read_sheet(only_file(source, ENDINGS), options, notes)
     roles = {role: sheet.column(f"dataset.{role}", wanted) for role in _ROLES if (wanted := getattr(options, role))}
     columns = _feature_columns(sheet, roles, options, notes)
     sheet = _with_roles(sheet, roles, options, notes)
     by_column = read_features(sheet, columns, options, notes)
     sheet, features = _with_values(sheet, by_column, options, notes)
     (y, class_names), (clients, client_names), (domains, domain_names) = (
-        numbered(_names(sheet, roles[role], options, notes)) if role in roles else (None, []) for role in _ROLES[:3]
+        numbered(spelled_alike(sheet, roles[role], options, notes)) if role in roles else (None, [])
+        for role in _ROLES[:3]
     )
     assert y is not None
     if len(class_names) > max(20, len(y) / 2):
@@ -39,7 +40,7 @@ def read(source: Source) -> Dataset:
         )
     if lone := [repr(class_names[label]) for label in np.flatnonzero(np.bincount(y) == 1)]:
         notes.append(f"Classes with a single row, which may be typing errors: {listing(lone)}.")
-    is_test = _given_split(sheet, roles.get("split_column"), notes)
+    is_test = given_split(sheet, roles.get("split_column"), notes)
     if is_test is None:
         is_test = hold_out(options.test_share, notes, y, clients, domains)
     order, train = train_first(is_test)
@@ -137,7 +138,7 @@ def _filled(values: np.ndarray, train: int) -> np.ndarray:
     return np.where(np.isnan(values), np.float32(known.mean(dtype=np.float64) if len(known) else 0), values)
 
 
-def _names(sheet: Sheet, name: str, options: TableOptions, notes: list[str]) -> list[str]:
+def spelled_alike(sheet: Sheet, name: str, options: SheetOptions, notes: list[str]) -> list[str]:
     """The cells of a column of classes, clients or domains, with one spelling for each."""
     cells = list(map(trimmed, sheet.columns[name]))
     counts = Counter(cells)
@@ -162,7 +163,7 @@ def _names(sheet: Sheet, name: str, options: TableOptions, notes: list[str]) -> 
     return [spelling[cell] for cell in cells]
 
 
-def _given_split(sheet: Sheet, name: str | None, notes: list[str]) -> np.ndarray | None:
+def given_split(sheet: Sheet, name: str | None, notes: list[str]) -> np.ndarray | None:
     if name is None:
         return None
     for index, cell in enumerate(sheet.columns[name]):

@@ -7,7 +7,7 @@ import numpy as np
 
 from hero_flwr.datasets.names import naturally, plain
 from hero_flwr.datasets.table_numbers import find_decimal, parse_number, parse_plain_column
-from hero_flwr.datasets.table_options import TableOptions
+from hero_flwr.datasets.table_options import SheetOptions, TableOptions
 from hero_flwr.datasets.table_sheet import Sheet
 from hero_flwr.errors import InputError, listing
 
@@ -23,7 +23,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 Features = dict[str, np.ndarray]
 
 
-def missing_markers(options: TableOptions) -> set[str]:
+def missing_markers(options: SheetOptions) -> set[str]:
     """In lower case, with the empty cell among them."""
     return {"", *map(plain, _MARKERS if options.missing_markers is None else options.missing_markers)}
 

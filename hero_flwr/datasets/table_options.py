@@ -1,4 +1,4 @@
-"""The settings of the `table` reader."""
+"""The settings of the readers of spreadsheets."""
 
 from typing import Any, Literal
 
@@ -10,20 +10,18 @@ from hero_flwr.datasets.splits import share_setting
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 
 
-class TableOptions(Settings):
-    label: str = setting(..., "Name the column that holds each row's class.")
+def one_or_several(value: Any) -> Any:
+    """`a` and `a,b` mean `[a]` and `[a, b]`."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return [value] if isinstance(value, int | float) else value
+
+
+class SheetOptions(Settings):
     client_column: str | None = setting(None, "The column that names each row's client.")
     domain_column: str | None = setting(None, "The column that names each row's domain.")
     split_column: str | None = setting(None, "The column that says train or test for each row.")
-    test_share: float = share_setting()
-    features: list[str] | None = setting(None, "The columns to learn from. Default: all the others.")
     ignore: list[str] = setting([], "Columns to leave out.")
-    categories: dict[str, list[str]] = setting(
-        {}, "The values of a text column, as in `dataset.categories.sex=[f,m]`. Default: those in the file."
-    )
-    missing: Literal["mean", "drop", "error"] = setting(
-        "mean", "A missing value is filled with the training mean, drops its row, or is an error."
-    )
     missing_markers: list[str] | None = setting(
         None,
         "What stands for a missing value, besides an empty cell. Default: NA, N/A, NaN, NULL, ? and such.",
@@ -34,21 +32,17 @@ class TableOptions(Settings):
     )
     skip_rows: list[int] = setting([], "Rows to leave out, by their number in the file.")
     delimiter: str | None = setting(None, f"One of {', '.join(DELIMITERS)}, or any one character. Default: detected.")
-    decimal: Literal["point", "comma"] | None = setting(None, "The decimal mark. Default: detected.")
     encoding: str | None = setting(None, "The text encoding, such as cp1251 or shift_jis. Default: detected.")
 
-    @field_validator("features", "ignore", "missing_markers", "skip_rows", mode="before")
+    @property
+    def anchor(self) -> tuple[str, str]:
+        """The setting that names a column by which the header row is found, and that name."""
+        raise NotImplementedError
+
+    @field_validator("features", "ignore", "missing_markers", "skip_rows", mode="before", check_fields=False)
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
-        """`a` and `a,b` mean `[a]` and `[a, b]`."""
-        if isinstance(value, str):
-            return [item.strip() for item in value.split(",")]
-        return [value] if isinstance(value, int | float) else value
-
-    @field_validator("decimal", mode="before")
-    @classmethod
-    def _mark_by_name(cls, value: Any) -> Any:
-        return {".": "point", ",": "comma"}.get(str(value), value)
+        return one_or_several(value)
 
     @field_validator("delimiter")
     @classmethod
@@ -57,3 +51,25 @@ class TableOptions(Settings):
         if value is not None and value not in DELIMITERS and (len(value) != 1 or value in '"\r\n'):
             raise ValueError(f"it must be {', '.join(DELIMITERS)}, or one character")
         return value
+
+
+class TableOptions(SheetOptions):
+    label: str = setting(..., "Name the column that holds each row's class.")
+    test_share: float = share_setting()
+    features: list[str] | None = setting(None, "The columns to learn from. Default: all the others.")
+    categories: dict[str, list[str]] = setting(
+        {}, "The values of a text column, as in `dataset.categories.sex=[f,m]`. Default: those in the file."
+    )
+    missing: Literal["mean", "drop", "error"] = setting(
+        "mean", "A missing value is filled with the training mean, drops its row, or is an error."
+    )
+    decimal: Literal["point", "comma"] | None = setting(None, "The decimal mark. Default: detected.")
+
+    @property
+    def anchor(self) -> tuple[str, str]:
+        return "dataset.label", self.label
+
+    @field_validator("decimal", mode="before")
+    @classmethod
+    def _mark_by_name(cls, value: Any) -> Any:
+        return {".": "point", ",": "comma"}.get(str(value), value)

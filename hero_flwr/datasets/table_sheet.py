@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hero_flwr.datasets.table_options import DELIMITERS, TableOptions
+from hero_flwr.datasets.table_options import DELIMITERS, SheetOptions
 from hero_flwr.datasets.text_files import csv_rows, read_text
 from hero_flwr.errors import InputError, listing, suggest
 
@@ -60,7 +60,7 @@ class Sheet:
         return replace(self, rows=list(itertools.compress(self.rows, keep)), columns=dict(columns))
 
 
-def read_sheet(path: Path, options: TableOptions, notes: list[str]) -> Sheet:
+def read_sheet(path: Path, options: SheetOptions, notes: list[str]) -> Sheet:
     fix = "Save it as CSV UTF-8, or set dataset.encoding, such as cp1250, cp1251, gbk or shift_jis."
     text = read_text(path, notes, options.encoding, MAX_BYTES, fix)
     declared = _SEP_LINE.match(text)
@@ -95,9 +95,10 @@ def read_sheet(path: Path, options: TableOptions, notes: list[str]) -> Sheet:
     return Sheet(path, delimiter, numbers, _named(path, header, start, numbers, columns, notes))
 
 
-def _find_header(path: Path, text: str, delimiters: Sequence[str], options: TableOptions) -> tuple[str, int]:
-    """The delimiter and the row number at which the label's name stands among the most other names."""
-    label, found = column_name(options.label), []
+def _find_header(path: Path, text: str, delimiters: Sequence[str], options: SheetOptions) -> tuple[str, int]:
+    """The delimiter and the row number at which the anchor's name stands among the most other names."""
+    key, wanted = options.anchor
+    label, found = column_name(wanted), []
     heads = {delimiter: _head(text, delimiter, options.skip_rows) for delimiter in delimiters}
     for delimiter, rows in heads.items():
         headers = [row for row in rows if label in map(column_name, row[1])]
@@ -112,7 +113,7 @@ def _find_header(path: Path, text: str, delimiters: Sequence[str], options: Tabl
         return found[0][1], found[0][2]
     number, cells = max(map(_likely_header, heads.values()), key=lambda row: (len(row[1]) > 1, -row[0]))
     raise InputError(
-        f"dataset.label names {options.label}, but {path} has no such column; row {number} holds "
+        f"{key} names {wanted}, but {path} has no such column; row {number} holds "
         f"{listing([cell[:40] for cell in cells], 30)}. Name one of its columns, "
         "add a header row if it has none, "
         "or set dataset.delimiter if the columns have run together."

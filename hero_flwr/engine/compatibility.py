@@ -8,7 +8,7 @@ from hero_flwr import files, lookup
 from hero_flwr.engine.job import Job
 from hero_flwr.engine.protocol import Description, label
 from hero_flwr.errors import InputError, listing
-from hero_flwr.methods import methods
+from hero_flwr.methods import Method, methods
 from hero_flwr.models import assign, build
 
 _NEEDS: Mapping[str, tuple[str, Callable[[Description], Any]]] = {
@@ -17,12 +17,14 @@ _NEEDS: Mapping[str, tuple[str, Callable[[Description], Any]]] = {
     "same_features": ("one feature width (model.feature_dim)", lambda site: site.model.width),
     "batch_norm": ("models with BatchNorm", lambda site: site.model.batch_norm),
     "images": ("image data", lambda site: site.inputs.modality == "image"),
+    "graphs": ("graph data", lambda site: site.inputs.is_graph),
 }
 
 
 def check(job: Job, sites: Sequence[Description]) -> None:
     _check_method_version(job, sites)
     _check_data(job, sites)
+    _check_graphs(job, sites)
     _check_needs(job, sites)
     if job.config.train.augment and sites[0].inputs.modality != "image":
         raise InputError(f"train.augment crops images, and this is {sites[0].inputs.modality} data. Set it to false.")
@@ -70,6 +72,25 @@ def _holds(need: str, sites: Sequence[Description]) -> bool:
     return len(values) == 1 if need.startswith("same_") else values == {True}
 
 
+def _takes(method: Method, sites: Sequence[Description]) -> bool:
+    return not sites[0].inputs.is_graph or sites[0].inputs.modality in method.graphs
+
+
+def _fitting(sites: Sequence[Description]) -> list[str]:
+    return [name for name, m in methods().items() if _takes(m, sites) and all(_holds(need, sites) for need in m.needs)]
+
+
+def _check_graphs(job: Job, sites: Sequence[Description]) -> None:
+    if not _takes(job.method, sites):
+        inputs = sites[0].inputs
+        why = "have a label for each assay, not one class" if inputs.multilabel else "come as a graph, not as a tensor"
+        own = f' If yours can, declare Method(graphs=["{inputs.modality}"]).' * (job.method.name not in methods())
+        raise InputError(
+            f"{job.method.name} does not work on {inputs.modality} data, whose samples {why}. "
+            f"Use a method that would work: {', '.join(_fitting(sites))}.{own}"
+        )
+
+
 def _check_needs(job: Job, sites: Sequence[Description]) -> None:
     for need in job.method.needs:
         if not _holds(need, sites):
@@ -77,10 +98,9 @@ def _check_needs(job: Job, sites: Sequence[Description]) -> None:
             for site in sites:
                 holders[site.model.name].append(f"{site.client} ({site.site})" if site.site else site.client)
             models = "; ".join(f"{name} on clients {listing(clients, 5)}" for name, clients in holders.items())
-            fitting = [name for name, other in methods().items() if all(_holds(n, sites) for n in other.needs)]
             raise InputError(
                 f"{job.method.name} needs {_NEEDS[need][0]}, but this run has {sites[0].inputs.modality} data and "
-                f"{models}. Change model.name, or use a method that would work: {', '.join(fitting)}."
+                f"{models}. Change model.name, or use a method that would work: {', '.join(_fitting(sites))}."
             )
     if "same_model" in job.method.needs and any(site.site for site in sites):
         spec = assign(job.config.model, len(sites)).of(0)

@@ -14,7 +14,7 @@ from safetensors.torch import save
 
 from hero_flwr import datasets, files, lookup, streams
 from hero_flwr.carriers import Parcel
-from hero_flwr.engine import loop
+from hero_flwr.engine import export_graphs, loop
 from hero_flwr.engine.client_state import ClientState
 from hero_flwr.engine.experiment import require_same_data
 from hero_flwr.engine.job import Job
@@ -62,7 +62,9 @@ def export(folder: Path, out: Path, site_kit: Path | None = None) -> None:
                 _export_client(site, request, version, Parcel(carriers[site.client]), Path(scratch), written)
             )
         data = sites[0].stream.dataset
-        inputs = {"shape": data.x.shape[1:], "dtype": str(data.x.dtype), "columns": data.feature_names}
+        inputs: dict[str, Any] = {"shape": data.x.shape[1:], "dtype": str(data.x.dtype), "columns": data.feature_names}
+        if data.inputs.is_graph:
+            inputs = {"shape": data.inputs.shape, "arguments": export_graphs.ARGUMENTS[data.modality]}
         manifest = {
             "method": job.method.name,
             "class_names": stream.plan.class_names,
@@ -80,7 +82,8 @@ def _export_client(
     try:
         with site.method_client(request, ClientState(site.state_folder, version)) as client:
             seen = Columns(client.seen_classes, client.inputs.classes, torch.device("cpu"))
-            module = StandalonePredictor(site.normalize, client.predictor(carriers), seen).cpu().eval()
+            kind = export_graphs.PREDICTORS.get(client.inputs.modality, StandalonePredictor)
+            module = kind(site.normalize, client.predictor(carriers), seen).cpu().eval()
     except RunError as error:
         raise InputError(
             f"Cannot export client {site.client}: {error}. A deployed site's state needs --site."
@@ -94,11 +97,15 @@ def _export_client(
     key = files.digest([hashlib.sha256(weights).hexdigest(), site.model.name, client.seen_classes])
     if key not in written:
         name = written[key] = f"client-{site.client}"
-        example = torch.from_numpy(np.array(site.stream.dataset.x[[0, 0]]))
+        if client.inputs.is_graph:
+            example, sizes = export_graphs.traced_with(client.inputs)
+        else:
+            example = (torch.from_numpy(np.array(site.stream.dataset.x[[0, 0]])),)
+            sizes = ({0: torch.export.Dim.DYNAMIC},)
         program = io.BytesIO()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            traced = torch.export.export(module, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+            traced = torch.export.export(module, example, dynamic_shapes=sizes)
             traced.example_inputs = None  # they are a client's samples
             torch.export.save(traced, program)
         files.write_bytes(out / f"{name}.pt2", program.getvalue())

@@ -154,12 +154,11 @@ class _Run:
         clients = range(self.plan.clients)
         requests = {client: {} for client in clients} if private_model else evaluation_carriers(self.job, self.strategy)
         answers = self.messenger.evaluate(requests, end_task, private_model)
-        right = total = 0
+        metric, points, total = self.context.inputs.metric, 0.0, 0
         for client in clients:
-            absent = [("test", task, 0, 0) for task in self.plan.orders[client][: self.journal.stage + 1]]
-            for split, task, correct, count in answers[client].scores if client in answers else absent:
-                score = 100 * correct / count if count else None
-                self.journal.add("scores", client, task, split, self.job.method.scored, "accuracy", score, count)
-                if split == "test":
-                    right, total = right + correct, total + count
-        self.accuracy = 100 * right / total if total else None
+            absent = [("test", task, None, 0) for task in self.plan.orders[client][: self.journal.stage + 1]]
+            for split, task, score, count in answers[client].percentages() if client in answers else absent:
+                self.journal.add("scores", client, task, split, self.job.method.scored, metric, score, count)
+                if split == "test" and score is not None:
+                    points, total = points + score * count, total + count
+        self.accuracy = points / total if total else None

@@ -114,6 +114,8 @@ class Messenger:
             )
             for metric, value in answer.metrics.items():
                 self.journal.add("diagnostics", client, metric, value)
+            for split, task, score, count in answer.precisions if name == TRAIN else ():
+                self.journal.add("scores", client, task, split, "personal", "ap", score, count)
             if changes_state:
                 ledger.versions[client], ledger.begun[client] = answer.state, stage
             for key in headers[client].store:
@@ -145,6 +147,8 @@ class Messenger:
             raise CarrierError(f"it names the state version {answer.state}, which was not asked for")
         if request.exchange == EVAL:
             self._check_scores(client, request, answer)
+        elif [row[:2] for row in answer.precisions] not in ([], [("local", self.plan.orders[client][request.stage])]):
+            raise CarrierError("it has a score that was not asked for")
         for name, form in (
             self.expected(request.exchange) if request.exchange not in (EVAL, "pretrain") else {}
         ).items():
@@ -160,9 +164,9 @@ class Messenger:
 
     def _check_scores(self, client: int, request: Request, answer: Answer) -> None:
         met = sorted(self.plan.orders[client][: request.stage + 1])
-        for split in {"test"} | {score[0] for score in answer.scores}:
-            if (
-                sorted(task for name, task, correct, count in answer.scores if name == split and correct <= count)
-                != met
-            ):
+        impossible = {split for split, _, correct, count in answer.scores if correct > count}
+        rows = answer.percentages()
+        for split in {"test"} | {row[0] for row in rows}:
+            tasks = sorted(task for name, task, _, _ in rows if name == split)
+            if split in impossible or tasks != ([-1] if split == "official" else met):
                 raise CarrierError(f"it does not have one valid {split} score for each task that the client has met")

@@ -7,25 +7,30 @@ import numpy as np
 
 from hero_flwr import files
 from hero_flwr.config import Config, StreamSettings
-from hero_flwr.datasets import Dataset
+from hero_flwr.datasets import Dataset, graphs
 from hero_flwr.engine.job import Job
 from hero_flwr.engine.protocol import Description, OwnData
 from hero_flwr.errors import InputError, listing
-from hero_flwr.streams import ClientStream, Plan, Shards, Stream, audit, generation
+from hero_flwr.streams import ClientStream, Plan, Shards, Stream, audit, generation, molecules
 
 
 def site_stream(config: Config, dataset: Dataset, scenario: str, client: int) -> tuple[ClientStream, OwnData]:
     """All of `dataset` as the shards of one client, and what the server is told about it."""
-    renamed = site_labels(config, dataset)
+    renamed = grouped = site_labels(config, dataset)
+    count = len(dataset.y)
+    is_test = np.arange(count) >= dataset.train
+    if dataset.inputs.multilabel:  # a site sees no other's scaffolds, so it groups its own
+        molecules.check(config.stream, scenario)
+        stand_in = molecules.stand_in(renamed, config.stream)
+        grouped, is_test = stand_in.dataset, stand_in.is_test
     facts = OwnData(
         labels=list(renamed.class_names),
-        domains=list(renamed.domain_names),
+        domains=list(grouped.domain_names),
         features=files.digest(list(dataset.feature_names)),
         scenario=config.stream.scenario or scenario,
     )
     settings, plan = _plan(config, facts)
-    count = len(dataset.y)
-    task, is_test = generation.task_of_samples(plan, renamed), np.arange(count) >= dataset.train
+    task = generation.task_of_samples(plan, grouped)
     shards = generation.split_shards(
         np.full(count, client), task, is_test, (plan.clients, plan.stages), settings, config.seed
     )
@@ -40,9 +45,8 @@ def server_stream(job: Job, sites: Sequence[Description]) -> Stream:
     psi_pair, psi_ref = audit.order_mismatch(plan.orders)
     checks = {"h_stat": None, "psi_pair": psi_pair, "psi_ref": psi_ref, "repairs": 0}
     fingerprint = files.digest([site.fingerprint for site in sites])
-    return Stream(
-        job.config.seed, job.config.dataset, settings, fingerprint, plan, {"train": empty, "test": empty}, checks
-    )
+    shards, metric = {"train": empty, "test": empty}, sites[0].inputs.metric
+    return Stream(job.config.seed, job.config.dataset, settings, fingerprint, plan, shards, checks, metric=metric)
 
 
 def _plan(config: Config, facts: OwnData) -> tuple[StreamSettings, Plan]:
@@ -53,7 +57,12 @@ def _plan(config: Config, facts: OwnData) -> tuple[StreamSettings, Plan]:
 def site_labels(config: Config, dataset: Dataset) -> Dataset:
     """The dataset with its classes and domains numbered as in `sites.labels` and `sites.domains`, if given."""
     if labels := config.sites.labels:
-        y = _positions("labels", dataset.class_names, labels)[dataset.y]
+        positions = _positions("labels", dataset.class_names, labels)
+        if dataset.inputs.multilabel:  # an assay that the site lacks is missing for all its molecules
+            y = np.full((len(dataset.y), len(labels)), graphs.MISSING, np.int8)
+            y[:, positions] = dataset.y
+        else:
+            y = positions[dataset.y]
         dataset = dataclasses.replace(dataset, y=y, class_names=labels)
     if (names := config.sites.domains) and dataset.domains is not None:
         domains = _positions("domains", dataset.domain_names, names)[dataset.domains]

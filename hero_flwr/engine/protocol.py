@@ -12,6 +12,8 @@ from hero_flwr.datasets import Inputs
 DESCRIBE, TRAIN, EVAL = "describe", "train", "eval"
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Text = Annotated[str, Field(max_length=1000)]
+Percent = Annotated[float, Field(ge=0, le=100)]
+Split = Literal["test", "validation", "global"]
 
 
 class Header(BaseModel):
@@ -50,8 +52,15 @@ class Answer(Header):
     state: Count = 0
     examples: Count = 0
     metrics: dict[Text, float] = {}
-    scores: list[tuple[Literal["test", "validation", "global"], Count, Count, Count]] = []
+    scores: list[tuple[Split, Count, Count, Count]] = []
     """(split, task, correct, samples)"""
+    precisions: list[tuple[Literal[Split, "local", "official"], Count | None, Percent | None, Count]] = []
+    """(split, task, AP, samples), in place of `scores` on multi-label data. The split `official` has no task."""
+
+    def percentages(self) -> list[tuple[str, int, float | None, int]]:
+        """(split, task, score, samples) as in scores.csv, where no task is −1."""
+        accuracies = [(split, task, 100 * right / n if n else None, n) for split, task, right, n in self.scores]
+        return [*accuracies, *((split, -1 if task is None else task, ap, n) for split, task, ap, n in self.precisions)]
 
 
 class Usage(Header):

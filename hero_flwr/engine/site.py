@@ -10,14 +10,16 @@ from typing import Any
 from hero_flwr import files, lookup, seeds
 from hero_flwr.carriers import Parcel, parcels
 from hero_flwr.clients.base import Client, ClientContext
+from hero_flwr.engine.assay_scores import AssayScores, scores_local_model, scores_official_split
 from hero_flwr.engine.client_state import ClientState, prune, state_folder
 from hero_flwr.engine.job import Job, versions
 from hero_flwr.engine.protocol import EVAL, Answer, Description, ModelFacts, OwnData, Request, site_mark
 from hero_flwr.errors import RunError
 from hero_flwr.models import ModelSpec, assign
-from hero_flwr.streams import ClientStream
+from hero_flwr.streams import ClientStream, Samples
 from hero_flwr.training.data import Normalize, Shard
 from hero_flwr.training.evaluation import count_correct
+from hero_flwr.training.graph_data import GraphShard
 from hero_flwr.training.losses import Columns
 from hero_flwr.training.runtime import choose_device, reproducible
 
@@ -78,7 +80,7 @@ class Site:
         state = ClientState(self.state_folder, request.load)
         carriers.update({name: state[f"cached/{name}"] for name in request.recall})
         state.update({f"cached/{name}": carriers[name] for name in request.store})
-        version, examples, metrics, reply = request.load, 0, {}, Parcel()
+        version, examples, metrics, reply, assays = request.load, 0, {}, Parcel(), AssayScores()
         if request.save is not None:
             with self.method_client(request, state, "end" if request.end_task else "") as client:
                 if request.begin_task:
@@ -91,10 +93,16 @@ class Site:
                     arrays, examples, metrics = client.fit(arrays, {"exchange": request.exchange, "carriers": layout})
                     reply = parcels.from_list(arrays, metrics.pop("carriers"))
                 client.save_kept()
+                if examples and scores_local_model(self.job, self.stream, request):
+                    assays.add(
+                        "local", client.task, client.model, self._shard(self.stream.samples("test", client.task))
+                    )
             version = state.save(request.save)
             prune(self.state_folder, {request.keep, request.load, version}, below=request.save)
-        scores = self._score(request, version, carriers) if request.exchange == EVAL else []
-        return Answer(state=version, examples=examples, metrics=metrics, scores=scores), reply
+        scores = self._score(request, version, carriers, assays) if request.exchange == EVAL else []
+        if request.end_task and assays.rows:
+            metrics = metrics | {"skipped_assays": assays.skipped}
+        return Answer(state=version, examples=examples, metrics=metrics, scores=scores, precisions=assays.rows), reply
 
     @contextmanager
     def method_client(self, request: Request, state: ClientState, purpose: str = "") -> Iterator[Client[Any]]:
@@ -118,17 +126,19 @@ class Site:
             task_classes=plan.tasks[task].classes,
             seen_classes=plan.seen_classes(self.client, request.stage),
             seed=seed,
-            load_shard=lambda: self._shard("train", task),
+            load_shard=lambda: self._shard(self.stream.samples("train", task)),
         )
         with reproducible(seed, config.engine):
             yield self.job.method.client_class()(context)
 
-    def _shard(self, split: str, task: int) -> Shard:
-        samples = self.stream.samples(split, task)
-        return Shard.of(samples.x, samples.y, self.normalize, choose_device(self.job.config.engine))
+    def _shard(self, samples: Samples) -> Shard:
+        device = choose_device(self.job.config.engine)
+        if samples.graph:
+            return GraphShard.of_graph(samples.x, samples.y, samples.graph, self.normalize, device)
+        return Shard.of(samples.x, samples.y, self.normalize, device)
 
-    def _score(self, request: Request, version: int, carriers: Parcel) -> list[Any]:
-        """The predictor comes from a client of its own, whose state is never saved."""
+    def _score(self, request: Request, version: int, carriers: Parcel, assays: AssayScores) -> list[Any]:
+        """The predictor comes from a client of its own, whose state is never saved. APs go to `assays`."""
         splits = [split for split in ("test", "validation") if split in self.stream.shards]
         splits += ["global"] if self.job.config.eval.global_test else []
         scores = []
@@ -137,6 +147,11 @@ class Site:
             seen = Columns(client.seen_classes, client.inputs.classes, client.device)
             for split in splits:
                 for task in self.stream.order[: request.stage + 1]:
-                    shard = self._shard(split, task)
-                    scores.append((split, task, count_correct(predictor, shard, seen), len(shard)))
+                    shard = self._shard(self.stream.samples(split, task, request.stage))
+                    if client.inputs.multilabel:
+                        assays.add(split, task, predictor, shard)
+                    else:
+                        scores.append((split, task, count_correct(predictor, shard, seen), len(shard)))
+            if scores_official_split(self.job, self.stream, request):
+                assays.add("official", None, predictor, self._shard(self.stream.official()))
         return scores

@@ -9,7 +9,7 @@ from hero_flwr import lookup
 from hero_flwr.config import Config, Settings
 from hero_flwr.errors import InputError
 
-Need = Literal["same_model", "same_head", "same_features", "batch_norm", "images"]
+Need = Literal["same_model", "same_head", "same_features", "batch_norm", "images", "graphs"]
 REPLAY_BUDGET = 250
 """The default `train.replay` of every replay method: FedCBDR's 500 samples a task, for 10 tasks and 20 clients."""
 
@@ -40,6 +40,11 @@ class Method:
     """Shared settings that this method prefers, such as `{"train.lr": 2.0}`. The user's own beat them."""
     scored: Literal["global", "personal"] = "personal"
     needs: Sequence[Need] = ()
+    graphs: Sequence[Literal["node", "molecule"]] = ()
+    """The graph data that it works on; any other is refused. There a batch's `x` is no tensor, and a molecule's
+    label is a row of assays."""
+    adaptations: Mapping[str, str] = field(default_factory=dict)
+    """By modality, the label of a form that is ours and not its authors'."""
     check: Callable[[Config, Any], None] | None = None
     """Given the config and the method's settings, raises InputError for what `needs` cannot express."""
     assumptions: Assumptions = Assumptions()
@@ -55,7 +60,12 @@ class Method:
         """The declaration as plain data, for lists and for method.yaml."""
         names = ("name", "description", "paper", "version", "fidelity", "differences", "scored", "upper_bound")
         plain = {name: getattr(self, name) for name in names}
-        return {**plain, "needs": list(self.needs), "assumptions": asdict(self.assumptions)}
+        return {
+            **plain,
+            "needs": list(self.needs),
+            "graphs": list(self.graphs),
+            "assumptions": asdict(self.assumptions),
+        }
 
     def strategy_class(self) -> Any:
         return lookup.load(self.strategy) if isinstance(self.strategy, str) else self.strategy

@@ -21,6 +21,7 @@ METHOD = Method(
     strategy="hero_flwr.strategies.fd:FD",
     client="hero_flwr.clients.fd:FDClient",
     settings=FDSettings,
+    graphs=["node"],
     assumptions=Assumptions(personalization=True, server_information="each client's classes and mean logits"),
     fidelity="adapted",
     differences="The target is a softmax, as in PFLlib; HtFLlib uses raw logits, a loss with no lower bound. "

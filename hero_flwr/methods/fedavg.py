@@ -19,4 +19,5 @@ METHOD = Method(
     settings=FedAvgSettings,
     scored="global",
     needs=["same_model"],
+    graphs=["node", "molecule"],
 )

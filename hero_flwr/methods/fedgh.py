@@ -28,6 +28,7 @@ METHOD = Method(
     client="hero_flwr.clients.fedgh:FedGHClient",
     settings=PrototypeFittingSettings,
     needs=["same_features", "same_head"],
+    graphs=["node"],
     assumptions=Assumptions(personalization=True, server_information="each client's classes and mean features"),
     fidelity="adapted",
     differences="Class means cover every sample; HtFLlib drops the last short batch, which can lose a rare class. "

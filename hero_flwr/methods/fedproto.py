@@ -24,6 +24,7 @@ METHOD = Method(
     client="hero_flwr.clients.fedproto:FedProtoClient",
     settings=FedProtoSettings,
     needs=["same_features"],
+    graphs=["node"],
     assumptions=Assumptions(personalization=True, server_information="each client's classes and mean features"),
     fidelity="adapted",
     differences="A class that no participant holds keeps its last prototype; HtFLlib drops it. "

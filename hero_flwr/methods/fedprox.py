@@ -18,5 +18,6 @@ METHOD = Method(
     settings=FedProxSettings,
     scored="global",
     needs=["same_model"],
+    graphs=["node", "molecule"],
     differences="No stragglers are simulated, since HERO gives every participant the same epochs.",
 )

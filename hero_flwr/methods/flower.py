@@ -21,6 +21,7 @@ METHOD = Method(
     settings=FlowerSettings,
     scored="global",
     needs=["same_model"],
+    graphs=["node", "molecule"],
     fidelity="adapted",
     differences="The stream's trace replaces Flower's sampling and weights keep their type. Optimizers "
     "step parameters only, and buffers are averaged, since a step could make a running variance negative.",

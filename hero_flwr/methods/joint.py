@@ -9,6 +9,7 @@ METHOD = Method(
     settings=FedAvgSettings,
     scored="global",
     needs=["same_model"],
+    graphs=["node", "molecule"],
     assumptions=Assumptions(replay=True),
     upper_bound=True,
 )

@@ -7,6 +7,7 @@ METHOD = Method(
     strategy="hero_flwr.strategies.lg_fedavg:LGFedAvg",
     client="hero_flwr.clients.lg_fedavg:LGFedAvgClient",
     needs=["same_features", "same_head"],
+    graphs=["node", "molecule"],
     assumptions=Assumptions(personalization=True),
     differences="As in HtFLlib, only the head is shared and there is no FedAvg warm-up, "
     "which mixed architectures rule out.",

@@ -5,5 +5,6 @@ METHOD = Method(
     description="Local-Only: each client trains alone, in the rounds that the trace gives it",
     strategy="hero_flwr.strategies.local:Local",
     client="hero_flwr.clients.local:LocalClient",
+    graphs=["node", "molecule"],
     assumptions=Assumptions(personalization=True),
 )

@@ -10,5 +10,6 @@ METHOD = Method(
     defaults={"train.replay": REPLAY_BUDGET},
     scored="global",
     needs=["same_model"],
+    graphs=["node", "molecule"],
     assumptions=Assumptions(replay=True),
 )

@@ -3,16 +3,19 @@
 import copy
 from collections.abc import Callable
 from functools import lru_cache
+from typing import get_args
 
 import torch
 from torch import nn
 
 from hero_flwr import lookup, seeds
 from hero_flwr.datasets import Inputs
+from hero_flwr.datasets.base import Modality
 from hero_flwr.errors import InputError
 from hero_flwr.models.assignment import ModelSpec, architectures
 from hero_flwr.models.base import Architecture, Model
 from hero_flwr.models.copying import copier
+from hero_flwr.models.graph_inputs import example
 from hero_flwr.models.weight_files import load_weights
 
 
@@ -34,7 +37,11 @@ def _architecture(name: str) -> Architecture:
     found = lookup.load(name)
     if not isinstance(found, Architecture) and not callable(found):
         raise InputError(f"{name} is a {type(found).__name__}. Name a function or class that takes `inputs`.")
-    return found if isinstance(found, Architecture) else Architecture(lookup.portable(name), found)
+    return (
+        found
+        if isinstance(found, Architecture)
+        else Architecture(lookup.portable(name), found, modalities=get_args(Modality))
+    )
 
 
 @lru_cache(maxsize=16)
@@ -90,7 +97,8 @@ def _assemble(architecture: Architecture, width: int | None, inputs: Inputs) -> 
     if not isinstance(made, nn.Module):
         raise InputError(f"{architecture.name} returned a {type(made).__name__}. Return a torch.nn.Module.")
     extractor, head = getattr(made, "extractor", None), getattr(made, "head", None)
-    probe = torch.ones(2, *inputs.shape, dtype=torch.long if inputs.modality == "text" else torch.float32)
+    dtype = torch.long if inputs.modality == "text" else torch.float32
+    probe = example(inputs) if inputs.is_graph else torch.ones(2, *inputs.shape, dtype=dtype)
     with torch.no_grad():
         if isinstance(extractor, nn.Module) and isinstance(head, nn.Module):
             native = extractor.eval()(probe).flatten(1).shape[1]

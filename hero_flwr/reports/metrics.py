@@ -55,3 +55,19 @@ def matrix(scores: pd.DataFrame) -> pd.DataFrame:
     ends = stage_ends(scores)
     met = ends.groupby(["client", "task"])["stage"].transform("min").rename("met")
     return ends.groupby(["stage", met])["score"].mean().unstack()
+
+
+def molecule_figures(scores: pd.DataFrame, diagnostics: pd.DataFrame) -> dict[str, float]:
+    """What a run with the metric `ap` adds, from the rows of all splits (HERO, N.1).
+
+    The gap is the AP of a participant's own model after a stage's last round less that of the new global model,
+    on the participant's test shard of that stage, averaged over participants and stages.
+    """
+    local, test, official = (scores[scores["split"] == split] for split in ("local", "test", "official"))
+    pairs = local.merge(test, on=["round", "client", "task"], suffixes=("_local", "_global"))
+    skipped = diagnostics[(diagnostics["name"] == "skipped_assays") & (diagnostics["round"] == scores["round"].max())]
+    return {
+        "local_global_gap": float((pairs["score_local"] - pairs["score_global"]).mean()),
+        "official_ap": float(official["score"].mean()),
+        "skipped_assays": int(skipped["value"].sum()),
+    }

@@ -118,6 +118,9 @@ class Run:
             "method_version": self.method["version"],
             **{f"{name}_version": version for name, version in config["versions"].items()},
         }
+        if row["metric"] == "ap":
+            row |= metrics.molecule_figures(self.all_scores, self.table("diagnostics"))
+            row["adaptation"] = self.method.get("adaptation")
         return {key: None if isinstance(value, float) and math.isnan(value) else value for key, value in row.items()}
 
     @cached_property

@@ -9,7 +9,7 @@ from hero_flwr import seeds
 from hero_flwr.config import DatasetSettings, StreamSettings
 from hero_flwr.datasets import Dataset
 from hero_flwr.errors import InputError
-from hero_flwr.streams import audit, dirichlet, htfllib
+from hero_flwr.streams import audit, dirichlet, htfllib, molecules
 from hero_flwr.streams.orders import draw_orders
 from hero_flwr.streams.stream import Plan, Shards, Stream, Task
 
@@ -18,6 +18,10 @@ MAX_TRACE = 20_000_000
 
 def resolve(settings: StreamSettings, dataset: Dataset, scenario: str) -> StreamSettings:
     """Fill in what the user left to the dataset. `scenario` is the dataset's own."""
+    domains = dataset.domain_names
+    if dataset.inputs.multilabel:
+        molecules.check(settings, scenario)
+        domains = molecules.domain_names(dataset, settings)
     partition = settings.partition or ("dirichlet" if dataset.clients is None else "natural")
     clients, pooled = settings.clients or 10, partition not in ("dirichlet", "natural")
     if partition in ("natural", "feature-shift"):
@@ -37,7 +41,7 @@ def resolve(settings: StreamSettings, dataset: Dataset, scenario: str) -> Stream
         scenario = "static"
     if partition == "dirichlet" and settings.pooled:
         raise InputError("stream.partition=dirichlet keeps the dataset's splits. Unset stream.pooled.")
-    settings = resolve_tasks(settings, len(dataset.class_names), len(dataset.domain_names), scenario)
+    settings = resolve_tasks(settings, len(dataset.class_names), len(domains), scenario)
     pooled = pooled if settings.pooled is None else settings.pooled
     return settings.model_copy(update={"partition": partition, "clients": clients, "pooled": pooled})
 
@@ -83,10 +87,14 @@ def make_plan(settings: StreamSettings, class_names: list[str], domain_names: li
 
 def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings, seed: int) -> Stream:
     """`settings` come from `resolve`."""
-    plan = make_plan(settings, list(dataset.class_names), list(dataset.domain_names), seed)
+    labels, fingerprint, metric = list(dataset.class_names), dataset.fingerprint, dataset.inputs.metric
+    used, is_test, extras = _used_samples(dataset, settings, seed), np.arange(len(dataset.y)) >= dataset.train, {}
+    if dataset.inputs.multilabel:
+        stand_in = molecules.stand_in(dataset, settings)
+        dataset, used, is_test, extras = stand_in.dataset, stand_in.dealt, stand_in.is_test, stand_in.audit()
+    plan = make_plan(settings, labels, list(dataset.domain_names), seed)
     task = task_of_samples(plan, dataset)
-    used = _used_samples(dataset, settings, seed)
-    owner, is_test, repairs = np.full(len(task), -1), np.arange(len(task)) >= dataset.train, []
+    owner, repairs = np.full(len(task), -1), []
     if settings.partition == "dirichlet":
         repairs = _deal_and_repair(owner, used, is_test, task, dataset, settings, seed)
     else:
@@ -104,12 +112,15 @@ def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings
         "smallest_shard": int(shards["train"].sizes.min()),
         "largest_shard": int(shards["train"].sizes.max()),
         "empty_shards": int((shards["train"].sizes == 0).sum()),
+        **extras,
         "moves": repairs,
     }
-    return Stream(seed, origin, settings, dataset.fingerprint, plan, shards, report)
+    return Stream(seed, origin, settings, fingerprint, plan, shards, report, metric=metric)
 
 
 def task_of_samples(plan: Plan, dataset: Dataset) -> np.ndarray:
+    if plan.stages == 1:
+        return np.zeros(len(dataset.y), np.int64)
     by_domain = bool(plan.tasks[0].domains)
     lookup = np.empty(len(plan.domain_names if by_domain else plan.class_names), np.int64)
     for number, task in enumerate(plan.tasks):

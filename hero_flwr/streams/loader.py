@@ -1,11 +1,11 @@
 """One client's view of a stream."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from hero_flwr.datasets import Dataset
+from hero_flwr.datasets import Dataset, graphs
 from hero_flwr.streams.stream import Plan, Shards
 
 
@@ -16,6 +16,8 @@ class Samples:
     task: int
     x: np.ndarray
     y: np.ndarray
+    graph: graphs.Graph = field(default_factory=dict)
+    """For graphs, `x` has a row for each node or atom, and this joins them: `edges`, and more."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,36 @@ class ClientStream:
     def __iter__(self) -> Iterator[Samples]:
         return (self.samples("train", task) for task in self.order)
 
-    def samples(self, split: str, task: int) -> Samples:
-        """The split `global` is every client's test samples of the task."""
-        if split == "global":
-            indices = np.concatenate([self.shards["test"].of(other, task) for other in range(self.plan.clients)])
-        else:
-            indices = self.shards[split].of(self.client, task)
-        return Samples(task, np.asarray(self.dataset.x[indices]), self.dataset.y[indices])
+    def samples(self, split: str, task: int, stage: int | None = None) -> Samples:
+        """The split `global` is every client's test samples of the task.
+
+        Training nodes come with the edges among themselves. Nodes of another split come within the graph of
+        that split's and the training nodes, over the tasks met by `stage` (default: the task's own). So no node
+        of a later task is there to pass a message.
+        """
+        indices = self._indices(split, task)
+        if self.dataset.modality != "node":
+            return self._gather(task, indices)
+        nodes = indices
+        if split != "train":
+            met = self.order[: (self.order.index(task) if stage is None else stage) + 1]
+            parts = [self._indices(part, other, split == "global") for other in met for part in ("train", split)]
+            nodes = np.concatenate(parts)
+        x, graph = graphs.subgraph(self.dataset.x, self.dataset.graph, nodes, indices)
+        return Samples(task, x, self.dataset.y[indices], graph)
+
+    def official(self) -> Samples:
+        """The dataset's whole test split, where it belongs to no client and no task."""
+        return self._gather(-1, np.arange(self.dataset.train, len(self.dataset.y)))
+
+    def _indices(self, split: str, task: int, everyone: bool = False) -> np.ndarray:
+        clients = range(self.plan.clients) if everyone or split == "global" else [self.client]
+        shards = self.shards["test" if split == "global" else split]
+        return np.concatenate([shards.of(client, task) for client in clients])
+
+    def _gather(self, task: int, indices: np.ndarray) -> Samples:
+        x, y = np.asarray(self.dataset.x[indices]), self.dataset.y[indices]
+        if self.dataset.modality != "molecule":
+            return Samples(task, x, y)
+        atoms, graph = graphs.molecules(x, self.dataset.graph)
+        return Samples(task, atoms, y, graph)

@@ -20,6 +20,10 @@ FILES = (
     "evaluation.json",
     "config.yaml",
 )
+_RULES = {
+    "accuracy": "a client predicts over the label sets of the tasks that it has met, with no task id",
+    "ap": "average precision over the measured labels, averaged over the assays that have both classes",
+}
 
 
 def save(stream: Stream, folder: Path) -> None:
@@ -32,8 +36,8 @@ def save(stream: Stream, folder: Path) -> None:
     files.write_json(folder / "participation.json", {"rounds": plan.participation})
     files.write_json(folder / "audit.json", stream.audit)
     evaluation = {
-        "metric": "accuracy",
-        "rule": "a client predicts over the label sets of the tasks that it has met, with no task id",
+        "metric": stream.metric,
+        "rule": _RULES[stream.metric],
         "label_sets": [task.classes for task in plan.tasks],
         "class_names": plan.class_names,
         "domain_names": plan.domain_names,
@@ -74,6 +78,7 @@ def load(folder: Path) -> Stream:
             _read_shards(shards, plan),
             audit,
             config["benchmark_version"],
+            "ap" if evaluation.get("metric") == "ap" else "accuracy",
         )
     except (KeyError, TypeError, ValueError, IndexError, OverflowError) as error:
         cause = f"the field {error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")

@@ -87,6 +87,7 @@ class Stream:
     """By split: `train`, `test` and, if some data is held out, `validation`."""
     audit: Mapping[str, Any]
     benchmark_version: int = BENCHMARK_VERSION
+    metric: str = "accuracy"
 
     @cached_property
     def hash(self) -> str:

@@ -1,9 +1,11 @@
 """The one evaluator."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hero_flwr.errors import RunError
+from hero_flwr.training.assays import average_precisions
 from hero_flwr.training.data import Shard
 from hero_flwr.training.fast_layers import fast_layers
 from hero_flwr.training.losses import Columns
@@ -16,11 +18,23 @@ def count_correct(predictor: nn.Module, shard: Shard, seen: Columns) -> int:
     correct = 0
     with fast_layers([predictor]):
         for batch in shard.in_order():
-            scores = seen.of(predictor(batch.x))
-            if scores.isnan().any():
-                raise RunError("training diverged: the tensor of test scores is not finite. Lower train.lr")
+            scores = _checked(seen.of(predictor(batch.x)))
             correct += int((seen.index[scores.argmax(1)] == batch.y).sum())
     return correct
+
+
+@torch.no_grad()
+def assay_precisions(predictor: nn.Module, shard: Shard) -> np.ndarray:
+    """Each assay's average precision on multi-label data, or NaN where it has none."""
+    predictor.to(shard.y.device).eval()
+    scores = [_checked(predictor(batch.x)) for batch in shard.in_order()]
+    return average_precisions(torch.cat(scores or [shard.y]).cpu().numpy(), shard.y.cpu().numpy())
+
+
+def _checked(scores: Tensor) -> Tensor:
+    if scores.isnan().any():
+        raise RunError("training diverged: the tensor of test scores is not finite. Lower train.lr")
+    return scores
 
 
 class StandalonePredictor(nn.Module):

@@ -28,12 +28,12 @@ class ReplayMemory:
         if not len(self):
             return like[:0]
         stored = self._state["memory"]
-        return Shard(stored["x"].to(like.y.device), stored["y"].to(like.y.device), like.normalize)
+        return type(like)(stored["x"].to(like.y.device), stored["y"].to(like.y.device), like.normalize)
 
     def add(self, shard: Shard, preference: np.ndarray) -> None:
         """Offer the samples at the distinct positions `preference`, best first."""
         offered = shard[torch.from_numpy(preference).to(shard.y.device)]
-        labels = offered.y.cpu().numpy()
+        labels = offered.y.cpu().numpy() if offered.y.ndim == 1 else np.zeros(len(offered))  # molecules have no class
         ranks = np.empty(len(labels), np.int64)
         for label in np.unique(labels):
             ranks[labels == label] = np.arange((labels == label).sum())
