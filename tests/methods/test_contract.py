@@ -2,6 +2,7 @@
 
 A method that needs other settings to be quick on digits lists them in `contract/<name>.yaml`.
 A value there that names a file of that folder means this file.
+For the digits in another form, it names a `file.py:READER` and a model there; that file also defines `TINY`.
 """
 
 import contextlib
@@ -43,6 +44,9 @@ def go(name, tmp_path):
 
     def run_method(folder, keys):
         base = QUICK | {"method.name": name, "model.name": NORMED, "stream.train_per_class": 16}
+        if "dataset.name" in own:
+            tiny = {"dataset.name": own["dataset.name"].rpartition(":")[0] + ":TINY"} if "dataset.name" in keys else {}
+            keys = keys | tiny | {"model.name": own["model.name"]}
         return hero_flwr.run(base | own | keys, out=tmp_path / folder)
 
     return run_method

@@ -1,0 +1,34 @@
+"""What POWER's and MOTION's clients share."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hero_flwr.clients.base import S
+from hero_flwr.clients.fedavg import FedAvgClient
+from hero_flwr.models import Model
+from hero_flwr.training.data import Batch, Shard
+
+
+class GraphReplayClient(FedAvgClient[S]):
+    @cached_property
+    def remembered(self) -> Any:
+        """The memory, as a `GraphShard`."""
+        return self.memory.samples(self.shard)
+
+    @cached_property
+    def _replay_rng(self) -> np.random.Generator:
+        return self.rng("replay")
+
+    def replay_batch(self, size: int) -> Batch:
+        """`size` distinct samples of the memory, or all of it."""
+        return self.remembered.batch(self.tensor(self._replay_rng.permutation(len(self.remembered))[:size]))
+
+
+@torch.no_grad()
+def embeddings(model: Model, data: Shard) -> Tensor:
+    """Every sample's features, without dropout."""
+    return torch.cat([model.eval().features(batch.x) for batch in data.in_order()])

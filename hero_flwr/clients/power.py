@@ -1,0 +1,93 @@
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hero_flwr.carriers import Carriers, ClassRows, Parcel, Prototypes
+from hero_flwr.clients.graph_replay import GraphReplayClient, embeddings
+from hero_flwr.methods.power import PowerSettings
+from hero_flwr.models.graph_inputs import Nodes
+from hero_flwr.training.class_gradients import GradientCode
+from hero_flwr.training.coverage import best_covering
+from hero_flwr.training.data import Batch, Shard
+
+MOST_CANDIDATES = 512
+"""Of the molecules in one group, so that the distance matrix stays small."""
+
+
+class PowerClient(GraphReplayClient[PowerSettings]):
+    """L = β·CE(task) + (1 − β)·CE(memory). Stored nodes are replayed without edges."""
+
+    def train(self) -> None:
+        self.descend(self.shard, self.config.train.epochs)
+        if self.examples and self.memory.budget:
+            self.state["local"] = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+
+    def loss(self, batch: Batch) -> Tensor:
+        if not len(self.memory):
+            return super().loss(batch)
+        old: Any
+        if self.inputs.multilabel:
+            drawn = self.replay_batch(self.config.train.batch_size)
+            beta, old, labels = self.settings.molecule_beta, drawn.x, drawn.y
+        else:
+            beta, old, labels = self.settings.beta, Nodes.of(self.remembered.x.features), self.remembered.y
+        logits, replayed = self.model(batch.x + old).split([len(batch.y), len(labels)])
+        entropy = self.columns.cross_entropy
+        return beta * entropy(logits, batch.y) + (1 - beta) * entropy(replayed, labels)
+
+    def send(self) -> Carriers:
+        return {**super().send(), **(self._assay_means() if self.inputs.multilabel else self._class_gradients())}
+
+    def _class_gradients(self) -> Carriers:
+        """Each class's count, and its mean raw features in code, once in a stage."""
+        code = GradientCode(self.inputs.shape[0], self.inputs.classes, self.config.seed).to(self.device)
+        shard: Any = self.shard[:0] if self.state.get("sent") == self.stage else self.shard
+        self.state["sent"] = self.stage
+        classes, counts = shard.y.unique(return_counts=True)
+        gradients = torch.zeros(len(classes), code.length)
+        for row, label in enumerate(classes):
+            gradients[row] = code.encode(shard.x.features[shard.y == label].mean(0), label)
+        return {"gradients": ClassRows.of(classes, gradients), "counts": ClassRows.of(classes, counts[:, None])}
+
+    def _assay_means(self) -> Carriers:
+        """The mean embedding of each assay's positives in shard and memory, and the shard's positive counts."""
+        data = self.training_data()
+        positive, counts = (data.y == 1).float(), (self.shard.y == 1).sum(0)
+        assays, counted = positive.any(0).nonzero()[:, 0], counts.nonzero()[:, 0]
+        states = embeddings(self.model, data) if len(data) else positive.new_zeros(0, self.model.width)
+        means = (positive.T @ states)[assays] / positive.sum(0)[assays, None]
+        return {"prototypes": Prototypes.of(assays, means), "counts": ClassRows.of(counted, counts[counted, None])}
+
+    def exemplars(self, carriers: Parcel) -> np.ndarray:
+        """The best-covering samples of each group, every group's first before any group's second."""
+        if self.in_last_stage or not len(self.shard):
+            return np.zeros(0, np.int64)
+        blended, picks = self._blended(carriers), []
+        for members in self._groups(self.shard):
+            chosen = best_covering(blended[members], self.settings.per_class, self.settings.radius)
+            picks.append(members[chosen].tolist())
+        ranked = (pick for rank in zip_longest(*picks) for pick in rank if pick is not None)
+        return np.array(list(dict.fromkeys(ranked)), np.int64)
+
+    def _blended(self, carriers: Parcel) -> Tensor:
+        """z = a·h_local + (1 − a)·h_global. A client that has never trained has only the second."""
+        carriers["weights"].load_into(self.model)
+        shared = embeddings(self.model, self.shard)
+        if "local" not in self.state:
+            return shared
+        self.model.load_state_dict(self.state["local"])
+        return torch.lerp(shared, embeddings(self.model, self.shard), self.settings.local_share)
+
+    def _groups(self, shard: Shard) -> list[np.ndarray]:
+        """The samples of each class; or each assay's positives, and the molecules without any.
+
+        Assays come in a random order, so that a full memory does not always cut the same ones.
+        """
+        labels, rng = shard.y.cpu().numpy(), self.rng("groups")
+        if not self.inputs.multilabel:
+            return [np.flatnonzero(labels == label) for label in np.unique(labels)]
+        masks = rng.permutation(np.vstack([labels.T == 1, (labels != 1).all(1)]))
+        return [rng.permutation(np.flatnonzero(mask))[:MOST_CANDIDATES] for mask in masks if mask.any()]

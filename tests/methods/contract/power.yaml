@@ -1,0 +1,2 @@
+dataset.name: ../../fixtures/graph_parts.py:DIGITS
+model.name: ../../fixtures/graph_parts.py:NeighbourMean
