@@ -19,6 +19,8 @@ from hero_flwr.errors import InputError
 
 FORMAT = 1
 """The version of streams, runs, checkpoints, client state and exports. See docs/files.md."""
+LATER_FORMATS = {"orders.json": 2}
+"""Written only where a reader of `FORMAT` would misread the file: here, for an uneven stream."""
 
 PARTIAL = ".partial"
 
@@ -66,9 +68,10 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def check_format(version: object, path: Path | str) -> None:
-    if version != FORMAT:
+    newest = LATER_FORMATS.get(Path(path).name, FORMAT)
+    if version not in (FORMAT, newest):
         raise InputError(
-            f"{path} has format version {version}, and this release reads version {FORMAT}. "
+            f"{path} has format version {version}, and this release reads version {newest}. "
             "Upgrade hero_flwr to open it."
         )
 

@@ -60,12 +60,13 @@ def stream(out: Annotated[Path, typer.Option(help="The stream's folder.")], argu
     made = api.stream(config, out=out, **keys)
     audit, plan = made.audit, made.plan
     rows = [
-        *[("scenario", made.settings.scenario), ("clients", plan.clients), ("tasks", plan.stages)],
+        *[("scenario", made.settings.scenario), ("clients", plan.clients), ("tasks", len(plan.tasks))],
         *((f"{split} samples", count) for split, count in audit["samples"].items()),
-        *((key, f"{audit[key]:.4f}") for key in ("h_stat", "psi_pair", "psi_ref")),
+        *((key, f"{audit[key]:.4f}") for key in ("h_stat", "psi_pair", "psi_ref", "psi_stage") if key in audit),
         *(
             (key.replace("_", " "), audit[key])
-            for key in ("repairs", "smallest_shard", "largest_shard", "empty_shards")
+            for key in ("repairs", "smallest_shard", "largest_shard", "empty_shards", "skipped_shards", "stages")
+            if key in audit
         ),
         ("hash", made.hash),
     ]

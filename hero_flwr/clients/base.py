@@ -48,6 +48,8 @@ class ClientContext:
     seed: int
     """Differs for every client, round and exchange."""
     load_shard: Callable[[], Shard]
+    stayed: int = 0
+    """How many stages so far brought this client no new task."""
 
 
 class Client(NumPyClient, Generic[S]):
@@ -94,7 +96,7 @@ class Client(NumPyClient, Generic[S]):
         }
 
     def begin_task(self) -> None:
-        """Runs on the first contact in a stage."""
+        """Runs on the first contact in a task."""
 
     def receive(self, carriers: Parcel) -> None:
         """Take in what the strategy's `configure` sent."""
@@ -121,7 +123,7 @@ class Client(NumPyClient, Generic[S]):
         return {}
 
     def end_task(self, carriers: Parcel) -> None:
-        """Runs on every client at a stage's end, before evaluation, with the evaluation's carriers."""
+        """Runs at the end of the client's last stage on a task, before evaluation, with the evaluation's carriers."""
         if self.memory.budget:
             self.memory.add(self.shard, self.exemplars(carriers))
 
@@ -166,9 +168,14 @@ class Client(NumPyClient, Generic[S]):
         return (Assays if self.inputs.multilabel else Columns)(chosen, self.inputs.classes, self.device)
 
     @property
+    def position(self) -> int:
+        """How many tasks this client has finished. It equals `stage`, unless the stream is uneven."""
+        return self.stage - self._context.stayed
+
+    @property
     def in_last_stage(self) -> bool:
         """Nothing trains after this stage, so `end_task` need not prepare for it."""
-        return self.stage + 1 == self.config.stream.tasks
+        return self.stage + 1 == self.config.stream.stages
 
     @property
     def lr(self) -> float:

@@ -46,7 +46,7 @@ class TagFedClient(Client[TagFedSettings]):
             initial = build(self._context.model, self.inputs, self.config.seed)
             rng = seeds.generator(self.config.seed, "free weights", self.task)  # a group starts from the same draw
             tasks = int(carriers["schedule"]["tasks"])
-            self.parts.open(self.stage + 1, tasks, self.task_classes, initial, self.settings.mask_start, rng)
+            self.parts.open(self.position + 1, tasks, self.task_classes, initial, self.settings.mask_start, rng)
 
     def train(self) -> None:
         if len(self.shard):

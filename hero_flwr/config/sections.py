@@ -1,13 +1,15 @@
 """Every shared setting. The defaults are the demo's; None leaves the choice to the data or the machine."""
 
+import math
 from typing import Any, Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
 from hero_flwr.config.base import Settings, setting
 
 Scenario = Literal["class-il", "domain-il", "static"]
 Partition = Literal["dirichlet", "htfllib-dirichlet", "pathological", "feature-shift", "natural"]
+UNEVEN = ("skip", "slowdown")
 
 
 class Named(Settings):
@@ -49,6 +51,23 @@ class StreamSettings(Settings):
     train_per_class: int | None = setting(None, "Use at most this many training samples of a class.", ge=1)
     min_train: int = setting(2, "The fewest training samples in a `dirichlet` shard.", ge=1)
     min_test: int = setting(1, "The fewest test samples in a `dirichlet` shard.", ge=0)
+    skip: float = setting(0.0, "The share of the tasks that a client never sees.", ge=0, lt=1)
+    slowdown: float = setting(1.0, "The stages that the slowest client spends on a task; the fastest 1.", ge=1, le=10)
+
+    @property
+    def stages(self) -> int:
+        """As many as the slowest client needs. 0 while `tasks` is unset."""
+        return math.floor((self.tasks or 0) * self.slowdown + 0.5)
+
+    @property
+    def uneven(self) -> dict[str, float]:
+        """The options beyond HERO's protocol that are on."""
+        return {key: value for key in UNEVEN if (value := getattr(self, key)) != type(self).model_fields[key].default}
+
+    @model_serializer(mode="wrap")
+    def _without_unused_options(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """So that files, and the folder names hashed from settings, are those of releases that lack the options."""
+        return {key: value for key, value in dump(self).items() if key not in UNEVEN or key in self.uneven}
 
 
 class ModelSettings(Settings):

@@ -98,7 +98,7 @@ def prepare_for_own_data(keys: Keys, clients: int) -> Experiment:
 
 def _over_saved(keys: Keys, stream: Stream) -> Keys:
     """A saved stream fixes its own settings. The data may lie elsewhere, and training may have another seed."""
-    fixed: dict[str, Any] = flatten({"stream": stream.settings.model_dump()})
+    fixed: dict[str, Any] = flatten({"stream": dict(stream.settings)})
     clashes = [key for key in fixed if keys.get(key) not in (None, fixed[key])]
     if clashes:
         details = ", ".join(f"{key} is {fixed[key]} there, not {keys[key]}" for key in clashes)

@@ -156,7 +156,7 @@ class _Run:
         answers = self.messenger.evaluate(requests, end_task, private_model)
         metric, points, total = self.context.inputs.metric, 0.0, 0
         for client in clients:
-            absent = [("test", task, None, 0) for task in self.plan.orders[client][: self.journal.stage + 1]]
+            absent = [("test", task, None, 0) for task in self.plan.met(client, self.journal.stage)]
             for split, task, score, count in answers[client].percentages() if client in answers else absent:
                 self.journal.add("scores", client, task, split, self.job.method.scored, metric, score, count)
                 if split == "test" and score is not None:

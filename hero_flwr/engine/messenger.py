@@ -25,7 +25,7 @@ class Ledger:
     last_version: int = 0
     versions: dict[int, int] = field(default_factory=dict)
     begun: dict[int, int] = field(default_factory=dict)
-    """The last stage in which each client has run `begin_task`."""
+    """The position of the last task for which each client has run `begin_task`."""
     cached: dict[int, dict[str, str]] = field(default_factory=dict)
 
 
@@ -59,7 +59,8 @@ class Messenger:
         return [Reply(client, answer.examples, carriers) for client, (answer, carriers) in answers.items()]
 
     def evaluate(self, requests: Mapping[int, Carriers], end_task: bool, private_model: bool) -> dict[int, Answer]:
-        answers = self._send(EVAL, requests, changes_state=end_task, end_task=end_task, private_model=private_model)
+        """`end_task` marks a stage's end. It reaches only the clients that do not stay on their task."""
+        answers = self._send(EVAL, requests, changes_state=end_task, private_model=private_model)
         return {client: answer for client, (answer, _) in answers.items()}
 
     def _send(
@@ -83,7 +84,8 @@ class Messenger:
                 load=ledger.versions.get(client, 0),
                 save=ledger.last_version if changes_state else None,
                 keep=self._committed.get(client, 0),
-                begin_task=changes_state and ledger.begun.get(client) != stage,
+                begin_task=changes_state and ledger.begun.get(client) != self.plan.position(client, stage),
+                end_task=changes_state and name == EVAL and self.plan.ends_task(client, stage),
                 store=[key for key in cacheable if key not in fresh and changes_state],
                 recall=fresh,
                 **fields,
@@ -117,7 +119,7 @@ class Messenger:
             for split, task, score, count in answer.precisions if name == TRAIN else ():
                 self.journal.add("scores", client, task, split, "personal", "ap", score, count)
             if changes_state:
-                ledger.versions[client], ledger.begun[client] = answer.state, stage
+                ledger.versions[client], ledger.begun[client] = answer.state, self.plan.position(client, stage)
             for key in headers[client].store:
                 ledger.cached.setdefault(client, {})[key] = str(requests[client][key].version)
         return {client: (answer, carriers) for client, (answer, carriers, _, _) in replies.items()}
@@ -163,7 +165,7 @@ class Messenger:
         return answer, carriers, usage, meter.measure(content, message_type)
 
     def _check_scores(self, client: int, request: Request, answer: Answer) -> None:
-        met = sorted(self.plan.orders[client][: request.stage + 1])
+        met = sorted(self.plan.met(client, request.stage))
         impossible = {split for split, _, correct, count in answer.scores if correct > count}
         rows = answer.percentages()
         for split in {"test"} | {row[0] for row in rows}:

@@ -11,7 +11,7 @@ from hero_flwr.datasets import Dataset, graphs
 from hero_flwr.engine.job import Job
 from hero_flwr.engine.protocol import Description, OwnData
 from hero_flwr.errors import InputError, listing
-from hero_flwr.streams import ClientStream, Plan, Shards, Stream, audit, generation, molecules
+from hero_flwr.streams import ClientStream, Plan, Shards, Stream, audit, generation, molecules, uneven
 
 
 def site_stream(config: Config, dataset: Dataset, scenario: str, client: int) -> tuple[ClientStream, OwnData]:
@@ -32,18 +32,19 @@ def site_stream(config: Config, dataset: Dataset, scenario: str, client: int) ->
     settings, plan = _plan(config, facts)
     task = generation.task_of_samples(plan, grouped)
     shards = generation.split_shards(
-        np.full(count, client), task, is_test, (plan.clients, plan.stages), settings, config.seed
+        np.full(count, client), task, is_test, (plan.clients, len(plan.tasks)), settings, config.seed
     )
-    return ClientStream(renamed, plan, shards, client), facts
+    return ClientStream(renamed, plan, uneven.drop_skipped(shards, plan), client), facts
 
 
 def server_stream(job: Job, sites: Sequence[Description]) -> Stream:
     """The plan, with empty shards. Class counts stay at the sites, so the skew is not known."""
     assert sites[0].own_data
     settings, plan = _plan(job.config, sites[0].own_data)
-    empty = Shards(np.zeros(0, np.int64), np.zeros((plan.clients, plan.stages), np.int64))
+    empty = Shards(np.zeros(0, np.int64), np.zeros((plan.clients, len(plan.tasks)), np.int64))
     psi_pair, psi_ref = audit.order_mismatch(plan.orders)
     checks = {"h_stat": None, "psi_pair": psi_pair, "psi_ref": psi_ref, "repairs": 0}
+    checks |= audit.unevenness(plan) if settings.uneven else {}
     fingerprint = files.digest([site.fingerprint for site in sites])
     shards, metric = {"train": empty, "test": empty}, sites[0].inputs.metric
     return Stream(job.config.seed, job.config.dataset, settings, fingerprint, plan, shards, checks, metric=metric)

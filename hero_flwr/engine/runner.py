@@ -14,6 +14,7 @@ from typing import Any
 from flwr.serverapp import Grid
 
 from hero_flwr import files, streams, trees
+from hero_flwr.config import StreamSettings, validate
 from hero_flwr.config.reading import gather, parse_overrides
 from hero_flwr.engine import compatibility, inprocess, loop, simulation
 from hero_flwr.engine.board import Board, require_tensorboard
@@ -118,8 +119,8 @@ def is_finished(job: Job) -> bool:
     checkpoint = read_checkpoint(job.folder)
     if checkpoint is None:
         return False
-    settings = files.read(job.folder / "stream" / "config.yaml")["stream"]
-    return bool(checkpoint["round"] == settings["tasks"] * settings["rounds"])
+    settings = validate(StreamSettings, files.read(job.folder / "stream" / "config.yaml")["stream"], "stream.")
+    return bool(checkpoint["round"] == settings.stages * settings.rounds)
 
 
 def rehearse(experiment: Experiment, folder: Path) -> int:

@@ -88,7 +88,7 @@ class Site:
                 if request.end_task:
                     client.end_task(carriers)
                     metrics = client.metrics
-                else:
+                elif request.exchange != EVAL:
                     arrays, layout = parcels.to_list(carriers)
                     arrays, examples, metrics = client.fit(arrays, {"exchange": request.exchange, "carriers": layout})
                     reply = parcels.from_list(arrays, metrics.pop("carriers"))
@@ -107,7 +107,7 @@ class Site:
     @contextmanager
     def method_client(self, request: Request, state: ClientState, purpose: str = "") -> Iterator[Client[Any]]:
         """The method's client, under the seeds of this request."""
-        config, plan, task = self.job.config, self.stream.plan, self.stream.order[request.stage]
+        config, plan, task = self.job.config, self.stream.plan, self.stream.plan.orders[self.client][request.stage]
         seed = seeds.derive(
             config.seed, "client", self.client, request.round, request.exchange, request.repeat, purpose
         )
@@ -127,6 +127,7 @@ class Site:
             seen_classes=plan.seen_classes(self.client, request.stage),
             seed=seed,
             load_shard=lambda: self._shard(self.stream.samples("train", task)),
+            stayed=request.stage - plan.position(self.client, request.stage),
         )
         with reproducible(seed, config.engine):
             yield self.job.method.client_class()(context)
@@ -146,7 +147,7 @@ class Site:
             predictor = client.model if request.private_model else client.predictor(carriers)
             seen = Columns(client.seen_classes, client.inputs.classes, client.device)
             for split in splits:
-                for task in self.stream.order[: request.stage + 1]:
+                for task in self.stream.plan.met(self.client, request.stage):
                     shard = self._shard(self.stream.samples(split, task, request.stage))
                     if client.inputs.multilabel:
                         assays.add(split, task, predictor, shard)

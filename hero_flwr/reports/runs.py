@@ -108,6 +108,7 @@ class Run:
             **self._other_splits(),
             "model": "+".join(map(lookup.portable, [models] if isinstance(models, str) else models)),
             **{key: stream["stream"][key] for key in ("partition", "tasks", "clients", "participation", "rounds")},
+            **{key: value for key, value in stream["stream"].items() if key in ("skip", "slowdown")},
             "replay": config["train"]["replay"],
             "replay_method": self.method.get("replay_method", False),
             **self._bytes(),

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -26,15 +26,17 @@ class FedCBDR(FedAvg[FedCBDRSettings]):
     def end_stage(self) -> None:
         budget = self.settings.per_stage
         if budget is None:
-            budget = self.config.train.replay * self.plan.clients // self.plan.stages
-        if budget and self.stage + 1 < self.plan.stages and (features := self._masked_features()):
+            budget = self.config.train.replay * self.plan.clients // len(self.plan.tasks)
+        ending = [client for client in range(self.plan.clients) if self.plan.ends_task(client, self.stage)]
+        budget = -(-budget * len(ending) // self.plan.clients)  # their share, rounded up
+        if budget and self.stage + 1 < self.plan.stages and (features := self._masked_features(ending)):
             scores = self._scores(left_singular_blocks(features))
             chosen = draw(scores, budget, self.rng("replay")) if scores else {}
             self.exchange("keep", {client: {"chosen": Arrays.of(rows=rows)} for client, rows in chosen.items()})
             self.record("samples_kept", sum(map(len, chosen.values())))
 
-    def _masked_features(self) -> dict[int, np.ndarray]:
-        replies = self.exchange("features", {client: self.configure(client) for client in range(self.plan.clients)})
+    def _masked_features(self, clients: Sequence[int]) -> dict[int, np.ndarray]:
+        replies = self.exchange("features", {client: self.configure(client) for client in clients})
         marks = {reply.client: int(reply["mask_mark"]["mark"]) for reply in replies}
         if odd := [client for client, mark in marks.items() if mark != marks[replies[0].client]]:
             raise RunError(

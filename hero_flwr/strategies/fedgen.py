@@ -21,7 +21,7 @@ class FedGen(LGFedAvg[FedGenSettings], Fitting[FedGenSettings]):
         self._generator = FeatureGenerator(*sizes).to(self.device)
         self.generator = Weights.of(self._generator)
         self.counts = np.zeros(self.inputs.classes, np.int64)
-        self.counted: dict[int, int] = {}  # the last stage whose shard each client has added to the counts
+        self.counted: dict[int, int] = {}  # the position of each client's last shard in the counts
         self._judge = self.new_model().head.to(self.device).eval().requires_grad_(False)
 
     @property
@@ -42,8 +42,9 @@ class FedGen(LGFedAvg[FedGenSettings], Fitting[FedGenSettings]):
             counts = reply["counts"]["counts"]
             if (counts < 0).any() or counts[unseen].any():
                 raise CarrierError(f"client {reply.client} sent a count that is negative or of an unseen class")
-            if self.counted.get(reply.client) != self.stage:
-                self.counts, self.counted[reply.client] = self.counts + counts, self.stage
+            position = self.plan.position(reply.client, self.stage)
+            if self.counted.get(reply.client) != position:
+                self.counts, self.counted[reply.client] = self.counts + counts, position
         super().aggregate(replies)
         if not self.counts.any():
             return

@@ -29,7 +29,7 @@ class TagFed(Fitting[TagFedSettings]):
         self.models: dict[int, Weights] = {}
 
     def configure(self, client: int) -> Carriers:
-        return {"schedule": Arrays.of(tasks=np.int64(self.plan.stages))}
+        return {"schedule": Arrays.of(tasks=np.int64(len(self.plan.met(client))))}
 
     def round(self, clients: Sequence[int]) -> None:
         replies = self.exchange("train", {client: self.configure(client) for client in clients})
@@ -77,8 +77,8 @@ class TagFed(Fitting[TagFedSettings]):
 
     def end_stage(self) -> None:
         """A model that every client has passed is never read again, and would only enlarge each checkpoint."""
-        passed = set.intersection(*(set(order[: self.stage + 1]) for order in self.plan.orders))
-        self.models = {task: weights for task, weights in self.models.items() if task not in passed}
+        ahead = {task for order in self.plan.orders for task in order[self.stage + 1 :]}
+        self.models = {task: weights for task, weights in self.models.items() if task in ahead}
 
     def _valid(self, replies: Sequence[Reply], asked: int) -> list[Reply]:
         """The replies with an upload. A bad one stops the run, or is left out while the fault policy's quorum holds."""

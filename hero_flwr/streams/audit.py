@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hero_flwr.streams.stream import Shards
+from hero_flwr.streams.stream import Plan, Shards
 
 
 def h_stat(train: Shards, labels: np.ndarray) -> float:
@@ -35,12 +35,30 @@ def _entropy(shares: np.ndarray) -> np.ndarray:
 
 
 def order_mismatch(orders: Sequence[Sequence[int]]) -> tuple[float, float]:
-    """`psi_pair` and `psi_ref`: the normalised Kendall distance between clients, and to the reference."""
-    position = np.argsort(np.array(orders), axis=1)
-    clients, tasks = position.shape
-    if tasks < 2:
+    """`psi_pair` and `psi_ref`: the normalised Kendall distance between clients, and to the reference.
+
+    A pair of tasks counts only for the clients that meet both.
+    """
+    by_stage = np.array(orders)
+    met = np.full((len(by_stage), by_stage.max() + 1), np.nan)  # a stage in which the client is on the task
+    np.put_along_axis(met, by_stage, np.arange(by_stage.shape[1]), axis=1)
+    # For each pair of tasks, how many clients meet the later one first, and how many the earlier.
+    swapped, kept = (
+        np.concatenate([compare(met[:, t + 1 :], met[:, t, None]).sum(axis=0) for t in range(met.shape[1])])
+        for compare in (np.less, np.greater)
+    )
+    both = swapped + kept
+    if not both.any():
         return 0.0, 0.0
-    # For each pair of tasks, how many clients meet the later one first.
-    swapped = np.concatenate([(position[:, t + 1 :] < position[:, t, None]).sum(axis=0) for t in range(tasks - 1)])
-    between = (swapped * (clients - swapped)).mean() / max(1, math.comb(clients, 2))
-    return float(between), float(swapped.mean() / clients)
+    between = (swapped * kept).mean() / ((both * (both - 1) // 2).mean() or 1)
+    return float(between), float(swapped.mean() / both.mean())
+
+
+def unevenness(plan: Plan) -> dict[str, float]:
+    """`psi_stage` is the share of pairs of clients that are on different tasks, averaged over stages."""
+    together = sum(math.comb(count, 2) for tasks in np.array(plan.orders).T for count in np.bincount(tasks))
+    return {
+        "stages": plan.stages,
+        "skipped_shards": int((~plan.held()).sum()),
+        "psi_stage": 1 - together / (plan.stages * math.comb(plan.clients, 2)),
+    }

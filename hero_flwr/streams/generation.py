@@ -9,7 +9,7 @@ from hero_flwr import seeds
 from hero_flwr.config import DatasetSettings, StreamSettings
 from hero_flwr.datasets import Dataset
 from hero_flwr.errors import InputError
-from hero_flwr.streams import audit, dirichlet, htfllib, molecules
+from hero_flwr.streams import audit, dirichlet, htfllib, molecules, uneven
 from hero_flwr.streams.orders import draw_orders
 from hero_flwr.streams.stream import Plan, Shards, Stream, Task
 
@@ -74,15 +74,15 @@ def make_plan(settings: StreamSettings, class_names: list[str], domain_names: li
         tasks = [Task(tuple(sorted(part.tolist()))) for part in np.array_split(shuffled, settings.tasks)]
     orders = draw_orders(settings.clients, settings.tasks, settings.rho, seeds.generator(seed, "orders"))
     size = max(1, round(settings.participation * settings.clients))
-    if size * settings.rounds * settings.tasks > MAX_TRACE:
+    if size * settings.rounds * settings.stages > MAX_TRACE:
         raise InputError(f"A stream may have {MAX_TRACE:,} client-rounds. Lower stream.rounds or stream.participation.")
     trace = []
-    for stage in range(settings.tasks):
+    for stage in range(settings.stages):
         rng = seeds.generator(seed, "participation", stage)
         trace.append(
             [sorted(rng.choice(settings.clients, size, replace=False).tolist()) for _ in range(settings.rounds)]
         )
-    return Plan(class_names, domain_names, tasks, orders, trace)
+    return Plan(class_names, domain_names, tasks, uneven.by_stage(orders, settings, seed), trace)
 
 
 def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings, seed: int) -> Stream:
@@ -101,17 +101,20 @@ def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings
         owner[used] = _deal_whole(used, dataset, settings, seeds.generator(seed, "shards"))
         if settings.pooled:
             is_test = htfllib.cut_test_parts(owner, seeds.generator(seed, "test parts"))
-    shards = split_shards(owner, task, is_test, (plan.clients, plan.stages), settings, seed)
+    shards = split_shards(owner, task, is_test, (plan.clients, len(plan.tasks)), settings, seed)
+    shards = uneven.drop_skipped(shards, plan)
+    counts, sizes = {split: len(part.indices) for split, part in shards.items()}, shards["train"].sizes[plan.held()]
     psi_pair, psi_ref = audit.order_mismatch(plan.orders)
     report = {
         "h_stat": audit.h_stat(shards["train"], dataset.y),
         "psi_pair": psi_pair,
         "psi_ref": psi_ref,
         "repairs": len(repairs),
-        "samples": {split: len(part.indices) for split, part in shards.items()} | {"unused": int((owner < 0).sum())},
-        "smallest_shard": int(shards["train"].sizes.min()),
-        "largest_shard": int(shards["train"].sizes.max()),
-        "empty_shards": int((shards["train"].sizes == 0).sum()),
+        "samples": counts | {"unused": len(owner) - sum(counts.values())},
+        "smallest_shard": int(sizes.min()),
+        "largest_shard": int(sizes.max()),
+        "empty_shards": int((sizes == 0).sum()),
+        **(audit.unevenness(plan) if settings.uneven else {}),
         **extras,
         "moves": repairs,
     }
@@ -119,7 +122,7 @@ def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings
 
 
 def task_of_samples(plan: Plan, dataset: Dataset) -> np.ndarray:
-    if plan.stages == 1:
+    if len(plan.tasks) == 1:
         return np.zeros(len(dataset.y), np.int64)
     by_domain = bool(plan.tasks[0].domains)
     lookup = np.empty(len(plan.domain_names if by_domain else plan.class_names), np.int64)

@@ -31,7 +31,7 @@ class ClientStream:
 
     @property
     def order(self) -> list[int]:
-        return list(self.plan.orders[self.client])
+        return self.plan.met(self.client)
 
     def __iter__(self) -> Iterator[Samples]:
         return (self.samples("train", task) for task in self.order)
@@ -48,7 +48,7 @@ class ClientStream:
             return self._gather(task, indices)
         nodes = indices
         if split != "train":
-            met = self.order[: (self.order.index(task) if stage is None else stage) + 1]
+            met = self.order[: self.order.index(task) + 1] if stage is None else self.plan.met(self.client, stage)
             parts = [self._indices(part, other, split == "global") for other in met for part in ("train", split)]
             nodes = np.concatenate(parts)
         x, graph = graphs.subgraph(self.dataset.x, self.dataset.graph, nodes, indices)

@@ -32,7 +32,8 @@ def save(stream: Stream, folder: Path) -> None:
     tasks = [{"classes": task.classes} | ({"domains": task.domains} if task.domains else {}) for task in plan.tasks]
     files.write_json(folder / "tasks.json", {"tasks": tasks})
     files.write_json(folder / "client_shards.json", {split: part.nested() for split, part in stream.shards.items()})
-    files.write_json(folder / "orders.json", {"orders": plan.orders})
+    stamp = {"format": files.LATER_FORMATS["orders.json"]} if stream.settings.uneven else {}
+    files.write_json(folder / "orders.json", {**stamp, "orders": plan.orders})
     files.write_json(folder / "participation.json", {"rounds": plan.participation})
     files.write_json(folder / "audit.json", stream.audit)
     evaluation = {
@@ -95,14 +96,17 @@ def _are_ids(values: Any, count: int) -> bool:
 
 
 def _check_plan(plan: Plan, settings: StreamSettings) -> None:
-    _require(plan.stages == settings.tasks, "tasks.json and config.yaml differ on the number of tasks")
+    _require(len(plan.tasks) == settings.tasks, "tasks.json and config.yaml differ on the number of tasks")
     _require(plan.clients == settings.clients, "orders.json and config.yaml differ on the number of clients")
     _require(all(_are_ids(t.classes, len(plan.class_names)) for t in plan.tasks), "tasks.json names no valid classes")
+    rule = "valid tasks, each in one stretch of stages" if settings.skip else "every task once"
     for client, order in enumerate(plan.orders):
-        whole = _are_ids(order, plan.stages) and len(order) == plan.stages
-        _require(whole, f"in orders.json, client {client} does not have every task once")
+        visits = [task for task, _ in itertools.groupby(order)]
+        whole = _are_ids(visits, len(plan.tasks)) and (settings.skip or len(visits) == len(plan.tasks))
+        _require(whole, f"in orders.json, client {client} does not have {rule}")
+        _require(len(order) == settings.stages, f"in orders.json, client {client} does not have one task a stage")
     shape = [len(stage) for stage in plan.participation]
-    _require(shape == [settings.rounds] * plan.stages, "participation.json and config.yaml differ on the rounds")
+    _require(shape == [settings.rounds] * settings.stages, "participation.json and config.yaml differ on the rounds")
     rounds = itertools.chain.from_iterable(plan.participation)
     _require(all(_are_ids(clients, plan.clients) for clients in rounds), "participation.json names no valid clients")
 
@@ -111,10 +115,11 @@ def _read_shards(content: dict[str, Any], plan: Plan) -> dict[str, Shards]:
     shards = {}
     for split in ("train", "test", *content.keys() & {"validation"}):
         nested = content[split]
-        _require([len(row) for row in nested] == [plan.stages] * plan.clients, f"{split} lacks a shard")
+        _require([len(row) for row in nested] == [len(plan.tasks)] * plan.clients, f"{split} lacks a shard")
         indices = np.array([index for row in nested for shard in row for index in shard] or np.zeros(0, int))
         _require(indices.dtype.kind == "i" and indices.ndim == 1 and (indices >= 0).all(), f"{split} has a bad index")
         shards[split] = Shards(indices, np.array([[len(shard) for shard in row] for row in nested]))
+        _require(not shards[split].sizes[~plan.held()].any(), f"{split} has samples of a task that their client skips")
     everything = np.sort(np.concatenate([part.indices for part in shards.values()]))
     _require(np.diff(everything).all(), "client_shards.json gives a sample to two shards")
     return shards

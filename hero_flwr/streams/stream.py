@@ -24,7 +24,10 @@ class Task:
 
 @dataclass(frozen=True)
 class Plan:
-    """`orders[client][stage]` is a task; `participation[stage][round]` lists the clients that train."""
+    """`orders[client][stage]` is a task; `participation[stage][round]` lists the clients that train.
+
+    In an uneven stream a client may stay on a task for several stages in a row, and may lack some tasks.
+    """
 
     class_names: Sequence[str]
     domain_names: Sequence[str]
@@ -38,16 +41,35 @@ class Plan:
 
     @property
     def stages(self) -> int:
-        return len(self.tasks)
+        return len(self.participation)
 
     @property
     def rounds(self) -> int:
         """Rounds in each stage."""
         return len(self.participation[0])
 
+    def met(self, client: int, stage: int | None = None) -> list[int]:
+        """The client's tasks up to and including `stage` (default: the last), each once and in order."""
+        return list(dict.fromkeys(self.orders[client][: None if stage is None else stage + 1]))
+
+    def position(self, client: int, stage: int) -> int:
+        """How many tasks the client has finished before `stage`."""
+        so_far = self.orders[client][: stage + 1]
+        return stage - sum(before == task for before, task in itertools.pairwise(so_far))
+
+    def ends_task(self, client: int, stage: int) -> bool:
+        """Whether `stage` is the client's last on its task."""
+        return self.orders[client][stage] not in self.orders[client][stage + 1 : stage + 2]
+
+    def held(self) -> np.ndarray:
+        """A mask of the (client, task) pairs that are not skipped."""
+        mask = np.zeros((self.clients, len(self.tasks)), bool)
+        np.put_along_axis(mask, np.array(self.orders), True, axis=1)
+        return mask
+
     def seen_classes(self, client: int, stage: int) -> list[int]:
         """The label set of the client's tasks up to and including `stage` (HERO, eq. 13)."""
-        return sorted({label for task in self.orders[client][: stage + 1] for label in self.tasks[task].classes})
+        return sorted({label for task in self.met(client, stage) for label in self.tasks[task].classes})
 
 
 @dataclass(frozen=True)
