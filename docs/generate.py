@@ -36,8 +36,9 @@ per_method:
 METHODS = """\
 # Methods
 
-`reference` follows the official code; `adapted` departs from it as its page says. Every method runs on static
-and continual streams, and `train.replay=N` gives any of them a memory of N samples per client.
+`reference` follows the official code; `adapted` departs from it as its page says; for an `approximation` the sources
+were not available. Every method runs on static and continual streams, and `train.replay=N` gives any of them a
+memory of N samples per client. Only some take [graphs](graphs.md).
 To add one, see [own-method.md](own-method.md). `python docs/generate.py` writes this page.
 
 | Method | Idea | Scored model | Needs | Relies on | The server also learns | Fidelity |

@@ -1,4 +1,4 @@
-description: HERO-Core's ten methods and the two reference points on core-cpu, in two settings; a sweep of 48 jobs
+description: "Sweep: HERO-Core's ten methods and the two reference points on core-cpu, 48 jobs"
 extends: core-cpu
 sweep:
   method: [local, fedavg, glfc, lga, target, mfcl, lander, refed_plus, tagfed, fedcbdr, replay, joint]

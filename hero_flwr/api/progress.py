@@ -31,7 +31,7 @@ def runtime(title: str, show: bool) -> Iterator[Runtime]:
 
         def progress(done: int, total: int, accuracy: float | None) -> None:
             nonlocal logged
-            score = "" if accuracy is None else f"accuracy {accuracy:.1f}"
+            score = "" if accuracy is None else f"score {accuracy:.1f}"
             bar.update(task, completed=done, total=total, score=score)
             if not console.is_terminal and (done == total or time.monotonic() - logged > LOG_SECONDS):
                 logged = time.monotonic()

@@ -48,14 +48,17 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], number
     (console if console.is_terminal else Console(width=160)).print(table)
 
 
-def print_results(rows: Iterable[Mapping[str, Any]], report: Path) -> None:
-    from hero_flwr.reports.formats import number, size, title
+def print_results(rows: Sequence[Mapping[str, Any]], report: Path) -> None:
+    from hero_flwr.reports.formats import number, score_names, size, title
 
     def cells(row: Mapping[str, Any]) -> list[str]:
         scores = [number(row[key]) for key in ("afa", "af", "b10", "accuracy")]
         return [title(row), *scores, size(row["payload_bytes_up"]), size(row["payload_bytes_down"])]
 
-    print_table(["Method", "AFA", "AF", "B10", "Accuracy", "Up", "Down"], map(cells, rows), numbers_from=1)
+    for metric in dict.fromkeys(row["metric"] for row in rows):
+        chosen = (row for row in rows if row["metric"] == metric)
+        names = ["AFA", "AF", "B10", score_names(metric)["accuracy"]]
+        print_table(["Method", *names, "Up", "Down"], map(cells, chosen), numbers_from=1)
     print(f"\nReport: {report.absolute()}")
 
 

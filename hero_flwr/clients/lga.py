@@ -15,8 +15,8 @@ class LGAClient(PrototypingClient[LGASettings]):
     """λ·(L_CB + L_SD), both weighted by (1 − σ(z_y))^(t / (t + 1)) over its mean in the sample's task."""
 
     def weights(self, gaps: Tensor, batch: Batch) -> Tensor:
-        tasks = torch.where(self.is_exemplar(batch), self._origins[batch.y], self.stage)
-        weights = relative_to_group(gaps ** (self.stage / (self.stage + 1)), tasks)
+        tasks = torch.where(self.is_exemplar(batch), self._origins[batch.y], self.position)
+        weights = relative_to_group(gaps ** (self.position / (self.position + 1)), tasks)
         return weights.clamp(self.settings.min_weight, self.settings.max_weight)
 
     def taught_loss(self, own: Tensor, logits: Tensor, targets: Tensor, weights: Tensor | None) -> Tensor:
@@ -31,10 +31,10 @@ class LGAClient(PrototypingClient[LGASettings]):
 
     def end_task(self, carriers: Parcel) -> None:
         super().end_task(carriers)
-        self.state["origins"] = self.state.get("origins", {}) | dict.fromkeys(self.task_classes, self.stage)
+        self.state["origins"] = self.state.get("origins", {}) | dict.fromkeys(self.task_classes, self.position)
 
     @cached_property
     def _origins(self) -> Tensor:
-        """The last finished stage in which this client's task had each class."""
+        """The position of the last finished task that had each class."""
         origins = self.state.get("origins", {})
         return self.tensor(np.array([origins.get(label, -1) for label in range(self.inputs.classes)]))

@@ -42,10 +42,10 @@ class PowerClient(GraphReplayClient[PowerSettings]):
         return {**super().send(), **(self._assay_means() if self.inputs.multilabel else self._class_gradients())}
 
     def _class_gradients(self) -> Carriers:
-        """Each class's count, and its mean raw features in code, once in a stage."""
+        """Each class's count, and its mean raw features in code, once in a task."""
         code = GradientCode(self.inputs.shape[0], self.inputs.classes, self.config.seed).to(self.device)
-        shard: Any = self.shard[:0] if self.state.get("sent") == self.stage else self.shard
-        self.state["sent"] = self.stage
+        shard: Any = self.shard[:0] if self.state.get("sent") == self.position else self.shard
+        self.state["sent"] = self.position
         classes, counts = shard.y.unique(return_counts=True)
         gradients = torch.zeros(len(classes), code.length)
         for row, label in enumerate(classes):

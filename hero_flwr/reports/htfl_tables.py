@@ -89,7 +89,8 @@ def per_round(entry: Entry, direction: str, unit: int = 2**20, evaluation: bool 
         and row["phase"] not in ("describe", "pretrain")
         and (row["phase"] == "eval") == evaluation
     )
-    return float(total / (entry.summary["tasks"] * entry.summary["rounds"] * unit))
+    stages = int(entry.summary["tasks"] * entry.summary.get("slowdown", 1) + 0.5)
+    return float(total / (stages * entry.summary["rounds"] * unit))
 
 
 def costs(family: Family) -> list[Table]:

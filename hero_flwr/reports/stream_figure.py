@@ -38,8 +38,9 @@ def draw(run: Run) -> tuple[Figure, str]:
     across = "Task" if labels is None else "Class, in the order of tasks" if ordered else "Class"
     _image(grid[0], shares, across, f"Share of the {unit} (%)", cmap="Blues", vmin=0)
     if ordered:
-        colours = matplotlib.colormaps["viridis"].resampled(len(orders[0]))
-        bar = _image(grid[1], np.array(orders), "Stage", "Task", cmap=colours, vmin=-0.5, vmax=len(orders[0]) - 0.5)
+        tasks = int(np.max(orders)) + 1
+        colours = matplotlib.colormaps["viridis"].resampled(tasks)
+        bar = _image(grid[1], np.array(orders), "Stage", "Task", cmap=colours, vmin=-0.5, vmax=tasks - 0.5)
         canvas.whole_ticks(bar.ax.yaxis)
     caption = f"each client's share of the training samples of each {unit}" + ", and its order of tasks" * ordered
     unknown = " Classes are not shown: that needs one label a sample, and the data in this machine's cache."

@@ -43,7 +43,7 @@ class Row:
 
     @property
     def title(self) -> str:
-        facts = {key: self.card.get(key) for key in ("fidelity", "replay_method")}
+        facts = {key: self.card.get(key) for key in ("fidelity", "replay_method", "adaptation")}
         marked = formats.title(
             {"method": self.card["name"], "replay": self.entries[0].keys.get("train.replay"), **facts}
         )

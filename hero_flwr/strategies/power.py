@@ -27,7 +27,7 @@ class Power(FedAvg[PowerSettings], Fitting[PowerSettings]):
         super().setup()
         self._model = self.new_model().to(self.device)
         self._code = GradientCode(self.inputs.shape[0], self.inputs.classes, self.config.seed)
-        self.counts: dict[int, dict[int, ClassRows]] = {}  # by client, then by stage
+        self.counts: dict[int, dict[int, ClassRows]] = {}  # by client, then by its tasks' positions
         self.means = np.zeros((0, self.inputs.shape[0]), np.float32)
         self.labels = np.zeros(0, np.int64)
 
@@ -48,7 +48,7 @@ class Power(FedAvg[PowerSettings], Fitting[PowerSettings]):
         if (reply["counts"].rows < 0).any():
             raise CarrierError(f"client {reply.client} has sent a negative count")
         if len(reply["counts"].classes):
-            self.counts.setdefault(reply.client, {})[self.stage] = reply["counts"]
+            self.counts.setdefault(reply.client, {})[self.plan.position(reply.client, self.stage)] = reply["counts"]
         for gradient in () if self.inputs.multilabel else reply["gradients"].rows:
             if decoded := self._code.decode(torch.tensor(gradient)):
                 self.labels, self.means = (
@@ -57,11 +57,12 @@ class Power(FedAvg[PowerSettings], Fitting[PowerSettings]):
                 )
 
     def trust(self, clients: Sequence[int]) -> np.ndarray:
-        """w[k, c] = q_kc / Σ_k q_kc, where q_kc = Σ_i φ^(s − i) · n_kc of stage i. 0 for a class that none has."""
+        """w[k, c] = q_kc / Σ_k q_kc, where q_kc = Σ_i φ^(s − i) · n_kc of task i. 0 for a class that none has."""
         trajectory = np.zeros((len(clients), self.inputs.classes))
         for row, client in zip(trajectory, clients, strict=True):
-            for stage, counts in self.counts.get(client, {}).items():
-                row[counts.classes] += self.settings.decay ** (self.stage - stage) * counts.rows[:, 0]
+            for position, counts in self.counts.get(client, {}).items():
+                age = self.plan.position(client, self.stage) - position
+                row[counts.classes] += self.settings.decay**age * counts.rows[:, 0]
         total = trajectory.sum(0)
         return trajectory / np.where(total > 0, total, 1)
 

@@ -62,7 +62,7 @@ class SweepJob:
 
     @property
     def rounds(self) -> int:
-        return (self.config.stream.tasks or 1) * self.config.stream.rounds
+        return (self.config.stream.stages or 1) * self.config.stream.rounds
 
     @property
     def title(self) -> str:

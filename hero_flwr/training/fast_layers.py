@@ -62,7 +62,7 @@ def _cropped(layer: nn.Conv2d, taps: tuple[slice, ...]) -> Iterator[None]:
     a gradient of zero stands in for them, and they are multiplied by it at the end.
     """
     whole = layer.weight
-    live = whole.detach()[(..., *taps)]
+    live = whole.detach()[:, :, taps[0], taps[1]]
     if live.shape == whole.shape:
         yield
         return
@@ -84,7 +84,7 @@ def _cropped(layer: nn.Conv2d, taps: tuple[slice, ...]) -> Iterator[None]:
 def _single_output(layer: nn.Conv2d, size: tuple[int, int], taps: tuple[slice, ...], x: Tensor) -> Tensor:
     if x.shape[2:] != size:
         raise RuntimeError(f"a convolution built for maps of {size} got {tuple(x.shape[2:])}. Set engine.fast=false")
-    weight = layer.weight if hasattr(layer, "unused_taps") else layer.weight[(..., *taps)]
+    weight = layer.weight if hasattr(layer, "unused_taps") else layer.weight[:, :, taps[0], taps[1]]
     rows, columns = weight.shape[2:]
     window = x if (rows, columns) == size else x[:, :, :rows, :columns]
     if _is_depthwise(layer):

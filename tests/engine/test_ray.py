@@ -36,7 +36,8 @@ ON_RAY = QUICK | {"engine.name": "ray"}
 STATEFUL = {
     "method.name": "fml",
     "model.name": f"{FIXTURES}/parts.py:with_batch_norm",
-    "stream.rounds": 6,
+    "model.clients.1": "cnn-bn",  # one that takes the fast paths
+    "stream.rounds": 12,
     "stream.rho": 1,
     "stream.participation": 0.75,
     "train.replay": 10,
@@ -82,7 +83,7 @@ def test_results_are_the_same_in_process_on_two_workers_and_after_sigkill(run, t
     family = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     process.wait()
-    assert rounds_done(tmp_path / "ray") < 12
+    assert rounds_done(tmp_path / "ray") < 24
     assert len(workers(tmp_path / "ray")) == 2
     assert not survivors(family, 90)
     hero(*command, "engine.workers=1")

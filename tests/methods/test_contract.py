@@ -37,7 +37,8 @@ def name(request):
 
 
 @pytest.fixture
-def go(name, tmp_path):
+def go(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("hero_flwr.reports.page.render", lambda *_: "")  # drawing would be a third of these runs
     file = Path(__file__).parent / "contract" / f"{name.rpartition('/')[2]}.yaml"
     own = read(file) if file.exists() else {}
     own |= {key: str(path) for key, value in own.items() if (path := file.parent / str(value)).is_file()}
@@ -87,10 +88,11 @@ def test_a_killed_run_resumes_to_the_same_bits(go, name, stream, tmp_path):
     whole = go("whole", keys)
     with killed_at_write(lambda path: path.name == "checkpoint.safetensors", 2):  # rows written, round 1 not committed
         go("broken", keys)
-    with killed_at_write(lambda path: path.name == "checkpoint.safetensors", 3):  # in mid-stage
-        go("broken", keys)
-    if any(whole.folder.glob("state/*/client-*/*.json")):
-        with killed_at_write(lambda path: path.parent.name.startswith("client-"), 2):
+    kills = [(lambda path: path.name == "checkpoint.safetensors", 3)]  # in mid-stage
+    if any(whole.folder.glob("state/*/client-*/*.json")):  # some write only as a task ends that another follows
+        kills.insert(stream == "static", (lambda path: path.parent.name.startswith("client-"), 2))
+    for kill in kills:
+        with killed_at_write(*kill):
             go("broken", keys)
     with pytest.raises(hero_flwr.InputError, match=r"train\.lr was .* and is now 0\.0123"):
         go("broken", keys | {"train.lr": 0.0123})
@@ -127,6 +129,16 @@ def test_few_participants_absent_classes_and_a_missed_stage(go):
     assert np.isfinite(result.table("diagnostics")["value"]).all()
     assert len(result.scores) == 10 * (1 + 2)
     assert result.scores["score"].between(0, 100).all()
+
+
+def test_clients_that_skip_tasks_and_move_at_different_rates(go):
+    keys = {"stream.clients": 3, "stream.tasks": 3, "stream.participation": 0.4, "stream.train_per_class": 8}
+    result = go("uneven", keys | {"stream.rho": 1.0, "stream.skip": 0.2, "stream.slowdown": 1.4, "train.replay": 8})
+    orders = hero_flwr.streams.load(result.folder / "stream").plan.orders
+    met = {(stage, k, task) for k, order in enumerate(orders) for stage in range(4) for task in order[: stage + 1]}
+    assert sorted(result.scores[["stage", "client", "task"]].itertuples(index=False, name=None)) == sorted(met)
+    assert result.scores["score"].between(0, 100).all()
+    assert np.isfinite(result.table("diagnostics")["value"]).all()
 
 
 def test_it_learns_digits(go, name):

@@ -13,4 +13,4 @@ def light_on_the_machine():
         torch.manual_seed(0)
         yield
     torch.set_num_threads(threads)
-    building._template.cache_clear()
+    building._maker.cache_clear()
