@@ -17,7 +17,7 @@ from hero_flwr.sweeps.axes import ANCHORS
 FILES = sorted((ROOT / "configs").rglob("*.yaml"))
 SWEEPS = [file for file in FILES if any(key.startswith("sweep.") for key in read(file))]
 HTFL = [file for file in FILES if file.parent.name == "htfl"]
-CELLS = {"hero-core": 180, "hero-small": 15, "hero-molpcba": 9} | {
+CELLS = {"hero-core": 180, "hero-core-cpu": 24, "hero-small": 15, "hero-molpcba": 9} | {
     f"htfl-table-{number}": cells for number, cells in enumerate([80, 61, 40, 40, 10, 6, 27, 27, 27, 18, 27], 1)
 }
 """The jobs of one seed: the figures in each of the papers' tables."""

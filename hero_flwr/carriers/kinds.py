@@ -91,7 +91,10 @@ class Samples(Arrays):
     def check_like(self, other: Carrier) -> None:
         """Require the kind, names and types of `other`, and the shape of its rows."""
         found, expected = (type(c)({name: array[:0] for name, array in c.arrays.items()}) for c in (self, other))
-        Carrier.check_like(found, expected)
+        try:
+            Carrier.check_like(found, expected)
+        except CarrierError as error:
+            raise CarrierError(str(error).replace("[0", "[rows")) from None
 
 
 @storable

@@ -1,5 +1,7 @@
 """The in-process engine: the same two apps in one thread, for debuggers and tests."""
 
+import dataclasses
+
 from flwr.app import Context, Message, RecordDict
 
 from hero_flwr.engine import loop
@@ -16,5 +18,5 @@ def run(job: Job, runtime: Runtime) -> None:
         node = message.metadata.dst_node_id
         return client(message, Context(0, node, {"partition-id": node - FIRST_NODE}, RecordDict(), {}))
 
-    server = server_app(lambda grid, _: loop.serve(grid, job, runtime))
+    server = server_app(lambda grid, _: loop.serve(grid, job, dataclasses.replace(runtime, serial=True)))
     server(DirectGrid(range(job.config.stream.clients or 0), handle), Context(0, SERVER_NODE, {}, RecordDict(), {}))

@@ -31,6 +31,8 @@ class Runtime:
     stop: threading.Event = field(default_factory=threading.Event)
     note: Callable[[str], None] = lambda text: None
     progress: Callable[[int, int, float | None], None] = lambda done, total, accuracy: None
+    serial: bool = False
+    """Clients answer one after another, so they are asked in their own order."""
 
 
 @dataclass(frozen=True)

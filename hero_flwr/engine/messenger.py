@@ -126,6 +126,8 @@ class Messenger:
 
     def _longest_first(self, name: str, clients: Collection[int]) -> list[int]:
         """So that no worker idles behind one large job. The order changes no result."""
+        if self.link.runtime.serial:
+            return list(clients)
         last = {client: self._seconds.get((name, client), (None, 0.0)) for client in clients}
         if all(stage == self.journal.stage for stage, _ in last.values()):
             return sorted(clients, key=lambda client: -last[client][1])

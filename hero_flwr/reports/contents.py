@@ -100,7 +100,8 @@ def sections(families: Sequence[Family]) -> list[Section]:
 def tabulated(families: Sequence[Family]) -> list[Section]:
     made: list[Section] = []
     for family in families:
-        made.append(section := Section(family, _unused([family.title], [other.name for other in made])))
+        stem = re.sub(r"^\w+ tier, ", "", family.title)
+        made.append(section := Section(family, _unused([stem], [other.name for other in made])))
         for kind, of_study in _OF_A_STUDY.items():
             for study in family.studies:
                 with section.attempt(kind, _subject(family, study)):

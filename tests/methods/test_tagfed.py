@@ -234,8 +234,8 @@ BAD = {
     ),
     "not a class of task 0": upload(0, 0, labels=np.array([0, 1, 2, -1])),
     "labels is float64": upload(0, 0, labels=np.zeros(4)),
-    "logits is float32.4, 3.": upload(0, 0, logits=np.zeros((4, 3), np.float32)),
-    "features is float32.4, 5.": upload(0, 0, features=np.zeros((4, 5), np.float32)),
+    "logits is float32.rows, 3.": upload(0, 0, logits=np.zeros((4, 3), np.float32)),
+    "features is float32.rows, 5.": upload(0, 0, features=np.zeros((4, 5), np.float32)),
     "features has values beyond": upload(0, 0, features=np.full((4, 128), -1e30, np.float32)),
     "extra missing or extra": upload(0, 0, extra=np.zeros(4)),
 }

@@ -51,7 +51,7 @@ class Runs:
         settings = self.settings(method, cell, seed, keys)
         config, folder = nest(settings), self.root / f"{next(self.numbers):03}"
         stream |= {key: config[key] for key in ("seed", "dataset", "stream")} | changes["stream"]
-        shutil.copytree(self.source, folder, ignore=shutil.ignore_patterns("state", "*.html", "diagnostics.csv"))
+        shutil.copytree(self.source, folder, ignore=shutil.ignore_patterns("state", "*.html"))
         for name, content in {
             "config.yaml": config,
             "method.yaml": card | {"name": method} | changes["card"],
