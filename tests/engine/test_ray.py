@@ -85,8 +85,9 @@ def test_results_are_the_same_in_process_on_two_workers_and_after_sigkill(run, t
     process.wait()
     assert rounds_done(tmp_path / "ray") < 24
     assert len(workers(tmp_path / "ray")) == 2
-    assert not survivors(family, 90)
+    assert not survivors(running(family, "ray::ClientAppActor"))
     hero(*command, "engine.workers=1")
+    assert not survivors(family, 90)  # Ray's agents take a minute to notice
     assert len(workers(tmp_path / "ray")) == 3
     assert outcome(tmp_path / "ray") == expected
 
