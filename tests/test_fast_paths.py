@@ -77,6 +77,13 @@ def test_whole_networks(name):
     assert_same(model, torch.randn(4, 3, 32, 32, dtype=torch.float64), steps=2, lr=1e-6, **DECAYING)
 
 
+@pytest.mark.parametrize("width", [10, 64, 100])
+def test_feature_pooling(width):
+    model = build(ModelSpec("mlp", width), Inputs("table", (3,), 2), 0).double()
+    model.pool.shares = (model.pool.shares > 0).double() / (model.pool.shares > 0).sum(0)  # built in float32
+    assert_same(model, torch.randn(4, 3, dtype=torch.float64), lr=0.1)
+
+
 def test_the_sensor_networks_layout():
     fast = build(ModelSpec("harcnn2-s1"), Inputs("sensor", (9, 1, 128), 6), 0).extractor.double()
     first, pool, relu, second, *_ = fast

@@ -1,12 +1,13 @@
 """Seconds a round, side by side with HtFLlib and stock Flower. Use a machine that is doing nothing else."""
 
 import argparse
+import itertools
 import json
 import os
 import shlex
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,7 @@ def shards(run: Path) -> Iterator[tuple[str, int, np.ndarray, np.ndarray]]:
 def against_htfllib(arguments: argparse.Namespace, name: str, work: Path) -> Iterator[Row]:
     preset, path, group, classes, rounds = {
         "cifar": ("htfl-cifar100-dirichlet", arguments.cifar100, "HtFE-img-2", 100, 3),
-        "har": ("htfl-har", arguments.har, "HtFE-sen-8", 6, 8),
+        "har": ("htfl-har", arguments.har, "HtFE-sen-8", 6, 16),
     }[name]
     keys = {"dataset.path": path, "method.name": "fedproto", "model.name": group, "stream.rounds": rounds}
     ours, peer = time_hero(preset, keys | arguments.keys, work / "run"), None
@@ -74,6 +75,14 @@ def against_flower(arguments: argparse.Namespace, model: str, work: Path) -> Ite
     steps = hero_flwr.Result(work / "run").table("diagnostics").query("name == 'step_seconds' and 1 < round < 4")
     alone = steps["value"].sum() / 2 / CORES
     yield f"FedAvg, `{model}`, without evaluation", "Our steps ÷ cores", ours.per_round(3), alone, ours, None
+    packed = steps.groupby("round")["value"].agg(best_packing).mean()
+    yield "The same", "Our steps, whole clients packed best", ours.per_round(3), packed, ours, None
+
+
+def best_packing(seconds: Sequence[float]) -> float:
+    """The shortest round that these clients allow, when each stays on one core."""
+    choices = itertools.product(range(min(CORES, len(seconds))), repeat=len(seconds))
+    return min(np.bincount(cores, seconds).max() for cores in choices)
 
 
 def against_fewer_clients(arguments: argparse.Namespace, _: str, work: Path) -> Iterator[Row]:

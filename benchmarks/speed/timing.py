@@ -61,14 +61,18 @@ def time_peer(command: Sequence[object], round_line: str, cwd: Path, env: Mappin
 
 
 def _watch(process: psutil.Popen, look: Callable[[], None]) -> float:
-    """The peak proportional set size of the process and its children, in MiB, sampled every two seconds."""
+    """The peak MiB of the process and its children: their private memory, and the largest shared part once.
+
+    The proportional set size would be more exact, but reading it slows the processes down.
+    """
     peak, due = 0, 0.0
     while process.poll() is None:
         look()
         if time.monotonic() > due:
             with suppress(psutil.Error):
-                peak = max(peak, sum(p.memory_full_info().pss for p in (process, *process.children(recursive=True))))
-            due = time.monotonic() + 2
+                used = [member.memory_info() for member in (process, *process.children(recursive=True))]
+                peak = max(peak, sum(one.rss - one.shared for one in used) + max(one.shared for one in used))
+            due = time.monotonic() + 1
         time.sleep(0.02)
     look()
     if process.returncode:

@@ -38,7 +38,7 @@ class FeaturePool(nn.Module):
     """Adaptive average pooling from `native` to `width` features.
 
     Output j is the mean of inputs ⌊j·native/width⌋ to ⌈(j+1)·native/width⌉ − 1. Unlike torch's own kernel,
-    gathering the windows has a deterministic gradient on a GPU, and on a CPU it is faster.
+    gathering the windows has a deterministic gradient on a GPU.
     """
 
     taps: Tensor

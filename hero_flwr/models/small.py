@@ -18,7 +18,7 @@ def cnn(inputs: Inputs) -> nn.Module:
     padding = 2 if min(sides) < 16 else 0
     layers: list[nn.Module] = []
     for width in (32, 64):
-        layers += [nn.Conv2d(channels, width, 5, padding=padding), nn.ReLU(), nn.MaxPool2d(2)]
+        layers += [nn.Conv2d(channels, width, 5, padding=padding), nn.MaxPool2d(2), nn.ReLU()]  # the two commute
         channels, sides = width, [(side + 2 * padding - 4) // 2 for side in sides]
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(channels * math.prod(sides), 512), nn.ReLU())
 

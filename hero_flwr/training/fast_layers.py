@@ -7,7 +7,7 @@
 | A depthwise kernel on a tiny map | A matrix for each channel, from input to output positions |
 | Any other large map | torch's own, channels-last |
 
-The forms hold only inside `fast_layers`. Outside it a model is the plain one, with its standard shapes.
+Feature pooling takes torch's own kernel. The forms hold only inside `fast_layers`. Outside it a model is the plain one, with its standard shapes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,6 +19,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hero_flwr.models.base import FeaturePool
 from hero_flwr.training import runtime
 
 TINY_MAP = 16
@@ -40,6 +41,9 @@ def fast_layers(modules: Sequence[nn.Module], crop: bool = True) -> Iterator[Non
                 vars(layer)["forward"] = (
                     partial(_single_output, layer, size, taps) if taps else partial(_many_outputs, layer)
                 )
+                stack.callback(delattr, layer, "forward")
+            elif isinstance(layer, FeaturePool) and layer.shares.is_cpu and "forward" not in vars(layer):
+                vars(layer)["forward"] = partial(functional.adaptive_avg_pool1d, output_size=layer.shares.shape[1])
                 stack.callback(delattr, layer, "forward")
         yield
 
