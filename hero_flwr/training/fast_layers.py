@@ -7,7 +7,8 @@
 | A depthwise kernel on a tiny map | A matrix for each channel, from input to output positions |
 | Any other large map | torch's own, channels-last |
 
-Feature pooling takes torch's own kernel. The forms hold only inside `fast_layers`. Outside it a model is the plain one, with its standard shapes.
+Feature pooling takes torch's own kernel.
+The forms hold only inside `fast_layers`. Outside it a model is the plain one, with its standard shapes.
 """
 
 from collections.abc import Iterator, Sequence
