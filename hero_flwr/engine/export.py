@@ -18,7 +18,7 @@ from hero_flwr.engine import export_graphs, loop
 from hero_flwr.engine.client_state import ClientState
 from hero_flwr.engine.experiment import require_same_data
 from hero_flwr.engine.job import Job
-from hero_flwr.engine.journal import read_checkpoint
+from hero_flwr.engine.journal import read_checkpoint, read_sites
 from hero_flwr.engine.node import open_site
 from hero_flwr.engine.protocol import EVAL, Description, Request
 from hero_flwr.engine.runner import is_finished
@@ -47,7 +47,7 @@ def export(folder: Path, out: Path, site_kit: Path | None = None) -> None:
         require_same_data(stream, dataset)
         views = (ClientStream(dataset, stream.plan, stream.shards, client) for client in range(stream.plan.clients))
         sites = [Site(job, view, job.folder / "state") for view in views]
-    descriptions = [Description.model_validate(site) for site in checkpoint["sites"]]
+    descriptions = [Description.model_validate(site) for site in read_sites(job.folder, checkpoint)]
     strategy, context = loop.make_strategy(job, stream.plan, descriptions, checkpoint["strategy"])
     context.stage, context.round = stream.plan.stages - 1, checkpoint["round"]
     carriers = loop.evaluation_carriers(job, strategy)

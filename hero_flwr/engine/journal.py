@@ -15,6 +15,7 @@ COLUMNS = {
     "diagnostics": ["stage", "round", "client", "name", "value"],
 }
 EVENT_COLUMNS = ["stage", "round", "client", "event", "detail"]
+SITES_FILE = "state/sites.safetensors"
 
 
 def checkpoint_file(folder: Path) -> Path:
@@ -35,6 +36,20 @@ def read_checkpoint(folder: Path) -> dict[str, Any] | None:
     if timing.exists() and any(line.split(",")[1:2] == ["1"] for line in timing.read_text().splitlines()):
         raise RunError(f"{path} is missing. Restore it, or give --out a new folder to start again.")
     return None
+
+
+def write_sites(folder: Path, sites: list[dict[str, Any]]) -> None:
+    """The clients' descriptions. In the checkpoint they would make every round's cost grow with their number."""
+    files.write_bytes(folder / SITES_FILE, trees.dumps(sites))
+
+
+def read_sites(folder: Path, checkpoint: dict[str, Any]) -> list[dict[str, Any]]:
+    if "sites" in checkpoint:  # a checkpoint may also hold them itself
+        return checkpoint["sites"]
+    path = folder / SITES_FILE
+    if not path.exists():
+        raise RunError(f"{path} is missing. Restore it, or give --out a new folder to start again.")
+    return trees.loads(path.read_bytes(), path)
 
 
 class Journal:

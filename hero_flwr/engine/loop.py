@@ -12,7 +12,7 @@ from hero_flwr.carriers import Carriers
 from hero_flwr.engine import compatibility, own_data
 from hero_flwr.engine.failures import explain
 from hero_flwr.engine.job import Job
-from hero_flwr.engine.journal import Journal, read_checkpoint
+from hero_flwr.engine.journal import Journal, read_checkpoint, read_sites, write_sites
 from hero_flwr.engine.link import Interrupted, Link, Runtime
 from hero_flwr.engine.messenger import Ledger, Messenger
 from hero_flwr.engine.protocol import Description, label
@@ -35,9 +35,11 @@ def serve(grid: Grid, job: Job, runtime: Runtime) -> None:
         sites = link.join()
         compatibility.check(job, sites)
         if checkpoint:
-            _require_same_sites(sites, checkpoint["sites"])
+            _require_same_sites(sites, read_sites(job.folder, checkpoint))
         elif job.own_data:
             streams.save(own_data.server_stream(job, sites), job.folder / "stream")
+        if not checkpoint or "sites" in checkpoint:
+            write_sites(job.folder, [site.plain() for site in sites])
         _Run(job, link, journal, sites, checkpoint).finish()
     except Exception as error:
         with suppress(OSError):  # the disk may be what is full
@@ -93,7 +95,6 @@ class _Run:
         self.job, self.journal, self.runtime, self.resumed = (job, journal, link.runtime, checkpoint is not None)
         stream = streams.load(job.folder / "stream")
         self.plan = stream.plan
-        self.sites = [site.plain() for site in sites]
         self.strategy, self.context = make_strategy(job, self.plan, sites, checkpoint and checkpoint["strategy"])
         self.messenger = Messenger(link, journal, self.plan, Ledger(**checkpoint["ledger"]) if checkpoint else Ledger())
         self.messenger.expected = self.strategy.expected
@@ -122,7 +123,7 @@ class _Run:
         wall, memory = time.perf_counter() - started, round(peak_memory_mb())
         self.journal.add("timing", "server", "compute", round(wall - self.messenger.waited, 6), memory, None)
         self.journal.add("timing", "server", "wall", round(wall, 6), memory, None)
-        self.messenger.commit({"strategy": self.strategy.state_dict(), "sites": self.sites})
+        self.messenger.commit({"strategy": self.strategy.state_dict()})
 
     def _prelude(self) -> None:
         self.messenger.meter_introductions()

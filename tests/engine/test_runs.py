@@ -164,7 +164,7 @@ def test_two_runs_cannot_share_a_folder_and_other_files_are_safe(run, tmp_path):
     assert (tmp_path / "run" / "config.yaml").read_text() == "mine"
 
 
-@pytest.mark.parametrize("lost", ["state/*/client-1", "state/checkpoint.safetensors"])
+@pytest.mark.parametrize("lost", ["state/*/client-1", "state/checkpoint.safetensors", "state/sites.safetensors"])
 def test_missing_state_is_an_error_and_never_a_fresh_start(run, tmp_path, monkeypatch, lost):
     write = files.write_bytes
 
