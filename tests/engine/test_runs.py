@@ -186,12 +186,13 @@ def test_state_on_disk_does_not_grow_with_rounds(run, tmp_path, monkeypatch):
 
     def counting(path, content):
         write(path, content)
-        counts.append(len(list((tmp_path / "run" / "state").rglob("*.safetensors"))))
+        counts.append(len(list((tmp_path / "run" / "state").glob("*/client-*/*.safetensors"))))
 
     monkeypatch.setattr(files, "write_bytes", counting)
     run(method="local", stream={"rounds": 12, "participation": 0.5, "train_per_class": 10})
-    assert max(counts) <= 2 * 4 + 2
-    assert counts[-1] == 4 + 1
+    assert max(counts) <= 2 * 4 + 1
+    assert counts[-1] == 4
+    assert len(list((tmp_path / "run" / "state").glob("*.safetensors"))) == 2  # the checkpoint and the sites
 
 
 def test_pretrained_models_are_scored_on_everyones_tests_before_and_after(run):
