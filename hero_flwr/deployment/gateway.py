@@ -126,6 +126,8 @@ class Gateway:
                 connection.belongs_to(self.counts[client])
         assert response
         status, fields, content = response
+        if parser.their_state is not h11.DONE:  # the request was not read to its end, so no other can follow it
+            fields = [*fields, (b"connection", b"close")]
         head = h11.Response(status_code=status, headers=[*fields, (b"content-length", b"%d" % len(content))])
         await connection.write(
             b"".join(parser.send(part) or b"" for part in (head, h11.Data(content), h11.EndOfMessage()))

@@ -97,7 +97,8 @@ def test_the_open_port_serves_only_signed_fleet_requests(federation, kit):
     key = {b"flwr-public-key": credentials.key_header(credentials.public_key((kit / "node.key").read_bytes()))}
     trust = ssl.create_default_context(cafile=kit / "ca.crt")
     with httpx.Client(base_url=f"https://127.0.0.1:{federation.port}", verify=trust, trust_env=False) as session:
-        assert session.post("/v1/control/list-runs").status_code == 401
+        refusal = session.post("/v1/control/list-runs")
+        assert (refusal.status_code, refusal.headers["connection"]) == (401, "close")
         for path in ("/v1/control/list-runs", "/v1/fleet/%2e%2e/control/list-runs", "/v1/runtime/get-nodes"):
             assert session.post(path, headers=key).status_code == 404
         unsigned = key | {b"content-type": b"application/protobuf"}
