@@ -4,13 +4,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from hero_flwr.clients.base import S
 from hero_flwr.clients.fedavg import FedAvgClient
-from hero_flwr.models import Model
-from hero_flwr.training.data import Batch, Shard
+from hero_flwr.training.data import Batch
 
 
 class GraphReplayClient(FedAvgClient[S]):
@@ -26,9 +23,3 @@ class GraphReplayClient(FedAvgClient[S]):
     def replay_batch(self, size: int) -> Batch:
         """`size` distinct samples of the memory, or all of it."""
         return self.remembered.batch(self.tensor(self._replay_rng.permutation(len(self.remembered))[:size]))
-
-
-@torch.no_grad()
-def embeddings(model: Model, data: Shard) -> Tensor:
-    """Every sample's features, without dropout."""
-    return torch.cat([model.eval().features(batch.x) for batch in data.in_order()])

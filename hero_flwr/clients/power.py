@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 
 from hero_flwr.carriers import Carriers, ClassRows, Parcel, Prototypes
-from hero_flwr.clients.graph_replay import GraphReplayClient, embeddings
+from hero_flwr.clients.graph_replay import GraphReplayClient
 from hero_flwr.methods.power import PowerSettings
 from hero_flwr.models.graph_inputs import Nodes
 from hero_flwr.training.class_gradients import GradientCode
 from hero_flwr.training.coverage import best_covering
 from hero_flwr.training.data import Batch, Shard
+from hero_flwr.training.features import all_features
 
 MOST_CANDIDATES = 512
 """Of the molecules in one group, so that the distance matrix stays small."""
@@ -57,7 +58,7 @@ class PowerClient(GraphReplayClient[PowerSettings]):
         data = self.training_data()
         positive, counts = (data.y == 1).float(), (self.shard.y == 1).sum(0)
         assays, counted = positive.any(0).nonzero()[:, 0], counts.nonzero()[:, 0]
-        states = embeddings(self.model, data) if len(data) else positive.new_zeros(0, self.model.width)
+        states = all_features(self.model, data)
         means = (positive.T @ states)[assays] / positive.sum(0)[assays, None]
         return {"prototypes": Prototypes.of(assays, means), "counts": ClassRows.of(counted, counts[counted, None])}
 
@@ -75,11 +76,11 @@ class PowerClient(GraphReplayClient[PowerSettings]):
     def _blended(self, carriers: Parcel) -> Tensor:
         """z = a·h_local + (1 − a)·h_global. A client that has never trained has only the second."""
         carriers["weights"].load_into(self.model)
-        shared = embeddings(self.model, self.shard)
+        shared = all_features(self.model, self.shard)
         if "local" not in self.state:
             return shared
         self.model.load_state_dict(self.state["local"])
-        return torch.lerp(shared, embeddings(self.model, self.shard), self.settings.local_share)
+        return torch.lerp(shared, all_features(self.model, self.shard), self.settings.local_share)
 
     def _groups(self, shard: Shard) -> list[np.ndarray]:
         """The samples of each class; or each assay's positives, and the molecules without any.

@@ -10,6 +10,14 @@ from hero_flwr.config.base import Settings, setting
 Scenario = Literal["class-il", "domain-il", "static"]
 Partition = Literal["dirichlet", "htfllib-dirichlet", "pathological", "feature-shift", "natural"]
 UNEVEN = ("skip", "slowdown")
+NAMED_SETTINGS: dict[str, tuple[float, float]] = {
+    "easy": (100, 0),
+    "mild": (10, 0.5),
+    "alpha-hard": (0.1, 0),
+    "rho-hard": (100, 1),
+    "joint-hard": (0.1, 1),
+}
+"""HERO's (α, ρ) by name (section 4.1 and appendix K)."""
 
 
 class Named(Settings):

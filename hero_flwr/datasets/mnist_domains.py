@@ -98,10 +98,10 @@ def _read(
 
 def _digits(source: Source, notes: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Images, labels and the test mask."""
-    ((x, y),) = mnist.read_splits(source, "mnist", "t10k")
     try:
-        (train_x, train_y), _ = mnist.read_splits(source, "mnist", "train", "t10k")
+        (train_x, train_y), (x, y) = mnist.read_splits(source, "mnist", "train", "t10k")
     except FileNotFoundError as missing:
+        ((x, y),) = mnist.read_splits(source, "mnist", "t10k")
         notes.append(f"{missing}. Only the t10k files are used, so scores are not those of the official split.")
         return x, y, hold_out(source.options.test_share, notes, y)
     return np.concatenate([train_x, x]), np.concatenate([train_y, y]), np.arange(len(train_y) + len(y)) >= len(train_y)

@@ -10,7 +10,6 @@ from hero_flwr import datasets, files, streams
 from hero_flwr.config import Config, TrainSettings
 from hero_flwr.config.base import source_of
 from hero_flwr.config.reading import Keys, flatten
-from hero_flwr.datasets import reader_for
 from hero_flwr.engine.experiment import Experiment, require_same_data
 from hero_flwr.engine.job import Job, versions, with_code_files
 from hero_flwr.errors import InputError
@@ -121,7 +120,7 @@ def _method_card(method: Method, experiment: Experiment) -> dict[str, Any]:
         "assumptions": dataclasses.asdict(assumptions),
         "replay_method": method.assumptions.replay,
     }
-    modality = experiment.dataset.modality if experiment.dataset else reader_for(config.dataset.name).modality
+    modality = (experiment.dataset or datasets.reader_for(config.dataset.name)).modality
     if adaptation := method.adaptations.get(modality):
         facts |= {"adaptation": adaptation, "description": f"{method.description} ({adaptation})"}
     return {**facts, "hyperparameters": hyperparameters}

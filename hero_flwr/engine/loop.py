@@ -38,8 +38,7 @@ def serve(grid: Grid, job: Job, runtime: Runtime) -> None:
             _require_same_sites(sites, read_sites(job.folder, checkpoint))
         elif job.own_data:
             streams.save(own_data.server_stream(job, sites), job.folder / "stream")
-        if not checkpoint or "sites" in checkpoint:
-            write_sites(job.folder, [site.plain() for site in sites])
+        write_sites(job.folder, [site.plain() for site in sites])
         _Run(job, link, journal, sites, checkpoint).finish()
     except Exception as error:
         with suppress(OSError):  # the disk may be what is full

@@ -1,7 +1,7 @@
 from typing import Literal
 
 from hero_flwr.config import setting
-from hero_flwr.methods.base import Assumptions, Method
+from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
 from hero_flwr.methods.fedavg import FedAvgSettings
 
 CODE = "GLFC's code"
@@ -38,7 +38,7 @@ DEFAULTS = {
     "train.batch_size": 128,
     "train.weight_decay": 1e-5,
     "train.schedule": "step",
-    "train.replay": 250,
+    "train.replay": REPLAY_BUDGET,
 }
 
 METHOD = Method(

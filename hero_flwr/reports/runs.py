@@ -12,6 +12,7 @@ import pandas as pd
 import yaml
 
 from hero_flwr import __version__, files, lookup
+from hero_flwr.config.sections import UNEVEN
 from hero_flwr.errors import InputError
 from hero_flwr.reports import metrics
 
@@ -108,7 +109,7 @@ class Run:
             **self._other_splits(),
             "model": "+".join(map(lookup.portable, [models] if isinstance(models, str) else models)),
             **{key: stream["stream"][key] for key in ("partition", "tasks", "clients", "participation", "rounds")},
-            **{key: value for key, value in stream["stream"].items() if key in ("skip", "slowdown")},
+            **{key: value for key, value in stream["stream"].items() if key in UNEVEN},
             "replay": config["train"]["replay"],
             "replay_method": self.method.get("replay_method", False),
             **self._bytes(),

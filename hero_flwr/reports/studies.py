@@ -11,13 +11,15 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from hero_flwr.config.reading import Keys
+from hero_flwr.config.sections import NAMED_SETTINGS
 from hero_flwr.reports import formats
 from hero_flwr.reports.entries import PLACE, Entry
 
 T = TypeVar("T")
 Cell = tuple[float, float]
-EASY, MILD, JOINT_HARD, ALPHA_HARD, RHO_HARD = (100.0, 0.0), (10.0, 0.5), (0.1, 1.0), (0.1, 0.0), (100.0, 1.0)
-NAMES = {EASY: "Easy", MILD: "Mild", ALPHA_HARD: "Alpha-hard", RHO_HARD: "Rho-hard", JOINT_HARD: "Joint-hard"}
+NAMES = {cell: name.capitalize() for name, cell in NAMED_SETTINGS.items()}
+EASY, MILD, JOINT_HARD = NAMED_SETTINGS["easy"], NAMED_SETTINGS["mild"], NAMED_SETTINGS["joint-hard"]
+ALPHA_HARD, RHO_HARD = NAMED_SETTINGS["alpha-hard"], NAMED_SETTINGS["rho-hard"]
 ANCHORS = (EASY, MILD, JOINT_HARD)
 HERO_GRID = [(alpha, rho) for alpha in (100.0, 10.0, 0.1) for rho in (0.0, 0.5, 1.0)]
 

@@ -10,7 +10,6 @@ from hero_flwr.carriers import Arrays, Carrier, Carriers, Reply
 from hero_flwr.models import Model
 from hero_flwr.strategies.base import S
 from hero_flwr.strategies.teaching import TeachingFedAvg
-from hero_flwr.training.losses import Columns
 from hero_flwr.training.synthesis import Recipe, Synthesis
 
 
@@ -21,9 +20,6 @@ class InvertingFedAvg(TeachingFedAvg[S]):
         teacher = self.new_model()
         self.weights.load_into(teacher)
         return teacher.to(self.device).requires_grad_(False).eval()
-
-    def known_columns(self) -> Columns:
-        return Columns(np.flatnonzero(self.trained).tolist(), self.inputs.classes, self.device)
 
 
 class PoolFedAvg(InvertingFedAvg[S]):

@@ -18,9 +18,12 @@ class FedAvg(Strategy[S]):
         return {"weights": self.weights} if exchange == "train" else {}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
+        self.weights = self._weighted_mean(replies, "weights")
+
+    def _weighted_mean(self, replies: Sequence[Reply], name: str) -> Weights:
         equal = isinstance(self.settings, FedAvgSettings) and self.settings.weighting == "equal"
         shares = None if equal else [reply.examples for reply in replies]
-        self.weights = Weights.mean([reply["weights"] for reply in replies], shares)
+        return Weights.mean([reply[name] for reply in replies], shares)
 
     def evaluation_carriers(self, client: int) -> Carriers:
         return {"weights": self.weights}

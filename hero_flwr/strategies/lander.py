@@ -69,8 +69,7 @@ class Lander(PoolFedAvg[LanderSettings]):
             if total < (self.best[0] if self.best else math.inf):
                 self.best = (total, self.weights, self.projection)
         super().aggregate(replies)
-        shares = None if self.settings.weighting == "equal" else [reply.examples for reply in replies]
-        self.projection = Weights.mean([reply["projection"] for reply in replies], shares)
+        self.projection = self._weighted_mean(replies, "projection")
 
     def end_stage(self) -> None:
         if self.best:

@@ -84,8 +84,7 @@ class ProxyServer(TeachingFedAvg[P]):
         sides = self.inputs.shape[1:]
         enlarge = nn.Identity() if self.images.shape[2:] == sides else nn.Upsample(sides, mode="bilinear")
         monitor = Shard(self.images.to(self.device), self.labels.to(self.device), enlarge)
-        columns = Columns(np.flatnonzero(self.trained).tolist(), self.inputs.classes, self.device)
-        return self.score(self._model, monitor, columns)
+        return self.score(self._model, monitor, self.known_columns())
 
     def _admit(self, reply: Reply) -> Tensor:
         """The reply's gradients. A client may send one for each class of its task, once in a stage."""

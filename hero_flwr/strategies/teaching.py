@@ -7,6 +7,7 @@ import numpy as np
 from hero_flwr.carriers import Arrays, Carrier, Carriers, Reply
 from hero_flwr.strategies.base import S
 from hero_flwr.strategies.fedavg import FedAvg
+from hero_flwr.training.losses import Columns
 
 
 class TeachingFedAvg(FedAvg[S]):
@@ -38,3 +39,6 @@ class TeachingFedAvg(FedAvg[S]):
 
     def prepare_lesson(self) -> dict[str, Carrier]:
         return {"teacher": self.weights, "known": Arrays.of(mask=self.trained)}
+
+    def known_columns(self) -> Columns:
+        return Columns(np.flatnonzero(self.trained).tolist(), self.inputs.classes, self.device)

@@ -9,21 +9,14 @@ from typing import Any
 from hero_flwr import datasets, lookup
 from hero_flwr.config.presets import presets
 from hero_flwr.config.reading import SWEEP_SECTIONS, Keys, flatten
+from hero_flwr.config.sections import NAMED_SETTINGS
 from hero_flwr.errors import InputError, suggest
 
 Axes = dict[str, list[Any]]
 
 ANCHORS: dict[str, Keys] = {
-    name: {"stream.alpha": alpha, "stream.rho": rho}
-    for name, alpha, rho in [
-        ("easy", 100, 0),
-        ("mild", 10, 0.5),
-        ("alpha-hard", 0.1, 0),
-        ("rho-hard", 100, 1),
-        ("joint-hard", 0.1, 1),
-    ]
+    name: {"stream.alpha": alpha, "stream.rho": rho} for name, (alpha, rho) in NAMED_SETTINGS.items()
 }
-"""HERO's named settings (section 4.1 and appendix K)."""
 
 
 def section(keys: Keys, name: str) -> Keys:
