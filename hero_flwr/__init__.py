@@ -6,11 +6,12 @@ Public names are imported on first use, since a deployed site starts a new proce
 from importlib import import_module
 from typing import Any
 
-from hero_flwr import offline
+from hero_flwr import aliases, offline
 
 __version__ = "0.1.0"
 
 offline.silence()
+aliases.install()
 
 _PUBLIC = {
     "run": "api:run",
