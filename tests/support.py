@@ -149,7 +149,14 @@ def make_strategy(method, *, classes=2, width=2, clients=2, shape=(2,), exchange
         [[[0]] * config.stream.rounds],
     )
     inputs = Inputs("image" if len(shape) == 3 else "table", shape, classes)
-    context = ServerContext(config, settings, plan, inputs, [width] * clients, exchange, lambda name, value: None)
+
+    def checked(name, requests):
+        replies = exchange(name, requests)
+        for reply in replies:
+            strategy.check_reply(name, reply)
+        return replies
+
+    context = ServerContext(config, settings, plan, inputs, [width] * clients, checked, lambda name, value: None)
     strategy = declared.strategy_class()(context)
     strategy.setup()
     context.round = 1

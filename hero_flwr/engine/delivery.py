@@ -1,6 +1,7 @@
 """One exchange in flight, and the policy for sites that are slow, lost or wrong."""
 
 import math
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -15,6 +16,8 @@ from hero_flwr.errors import RunError, listing
 
 T = TypeVar("T")
 MAX_ATTEMPTS = 3
+_WORKER_GONE = re.compile("ActorDiedError|ActorUnavailableError|RayActorError|WorkerCrashedError|OutOfMemoryError")
+"""Ray's errors for a process that has ended. Flower passes on only their text."""
 
 
 class Delivery(Generic[T]):
@@ -30,6 +33,8 @@ class Delivery(Generic[T]):
     ) -> None:
         self.link, self.contents, self.message_type, self.sent, self.accept = link, contents, message_type, sent, accept
         self.policy = link.faults.policy if link.remote else "stop"
+        """For a client that is slow, lost or failing. A refusal depends on the reply alone, so there a simulation
+        follows `faults.policy` as a deployment does."""
         self.quorum = math.ceil(link.faults.quorum * len(contents) - 1e-9)
         self.started = time.monotonic()
         self.unsent = dict.fromkeys(contents, self.started)
@@ -78,7 +83,7 @@ class Delivery(Generic[T]):
 
     def _receive(self, client: int, reply: Message) -> None:
         if reply.has_error():
-            return self._lost(client, str(reply.error.reason)[-2000:].strip().rstrip("."))
+            return self._error(client, str(reply.error.reason))
         try:
             header = records.read_header(reply.content)
             if "failure" in header:
@@ -86,12 +91,20 @@ class Delivery(Generic[T]):
             else:
                 self.results[client] = self.accept(client, reply.content)
         except CarrierError as error:
-            self._fault(client, f"sent a reply that was refused: {error}")
+            self._fault(client, f"sent a reply that was refused: {error}", self.link.faults.policy)
+
+    def _error(self, client: int, reason: str) -> None:
+        """Flower answered in place of the client."""
+        shown = reason[-2000:].strip().rstrip(".")
+        if self.link.remote:
+            self._lost(client, shown)
+        elif _WORKER_GONE.search(reason.partition(":<")[0]):
+            self._fault(client, "lost its worker process, which was killed. If memory ran out, lower engine.workers")
+        else:
+            self._fault(client, f"got no reply through, and Flower reports: {shown}")
 
     def _lost(self, client: int, reason: str) -> None:
-        if not self.link.remote:
-            self._fault(client, "lost its worker process, which was killed. If memory ran out, lower engine.workers")
-        elif self.policy == "wait" and self.attempts[client] < MAX_ATTEMPTS:
+        if self.policy == "wait" and self.attempts[client] < MAX_ATTEMPTS:
             self.link.report(client, "lost", f"was lost, and will be asked again: {reason}")
             self.unsent[client] = time.monotonic()
         else:
@@ -121,8 +134,8 @@ class Delivery(Generic[T]):
             self.noted.add((client, event))
             self.link.report(client, event, detail)
 
-    def _fault(self, client: int, detail: str) -> None:
-        if self.policy != "quorum":
+    def _fault(self, client: int, detail: str, policy: str | None = None) -> None:
+        if (policy or self.policy) != "quorum":
             raise RunError(f"{self.link.name(client)} {detail}")
         self.dropped.append(client)
         self.link.report(client, "dropped", f"is left out of this exchange. It {detail}")

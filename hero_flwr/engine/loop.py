@@ -97,7 +97,7 @@ class _Run:
         self.plan = stream.plan
         self.strategy, self.context = make_strategy(job, self.plan, sites, checkpoint and checkpoint["strategy"])
         self.messenger = Messenger(link, journal, self.plan, Ledger(**checkpoint["ledger"]) if checkpoint else Ledger())
-        self.messenger.expected = self.strategy.expected
+        self.messenger.expected, self.messenger.check_reply = self.strategy.expected, self.strategy.check_reply
         sizes = stream.shards["train"].sizes
         self.messenger.work = lambda client, stage: (
             sites[client].model.parameters

@@ -33,6 +33,7 @@ class Messenger:
     def __init__(self, link: Link, journal: Journal, plan: Plan, ledger: Ledger) -> None:
         self.link, self.journal, self.plan, self.ledger = link, journal, plan, ledger
         self.expected: Callable[[str], Mapping[str, Carrier]] = lambda exchange: {}
+        self.check_reply: Callable[[str, Reply], None] = lambda exchange, reply: None
         self.work: Callable[[int, int], float] = lambda client, stage: 0
         """A guess at a client's work in a stage, until it has been timed."""
         self.waited = 0.0
@@ -154,9 +155,8 @@ class Messenger:
             self._check_scores(client, request, answer)
         elif [row[:2] for row in answer.precisions] not in ([], [("local", self.plan.orders[client][request.stage])]):
             raise CarrierError("it has a score that was not asked for")
-        for name, form in (
-            self.expected(request.exchange) if request.exchange not in (EVAL, "pretrain") else {}
-        ).items():
+        is_the_methods = request.exchange not in (EVAL, "pretrain")
+        for name, form in (self.expected(request.exchange) if is_the_methods else {}).items():
             carrier = carriers[name]
             try:
                 carrier.check_like(form)
@@ -165,6 +165,8 @@ class Messenger:
         for name, carrier in carriers.items():
             if isinstance(carrier, ClassRows) and (carrier.classes >= len(self.plan.class_names)).any():
                 raise CarrierError(f"the carrier {name} has a row for a class that does not exist")
+        if is_the_methods:
+            self.check_reply(request.exchange, Reply(client, answer.examples, carriers))
         return answer, carriers, usage, meter.measure(content, message_type)
 
     def _check_scores(self, client: int, request: Request, answer: Answer) -> None:

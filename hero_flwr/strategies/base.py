@@ -82,6 +82,12 @@ class Strategy(FlowerStrategy, Generic[S]):
         """Carriers that every reply must match in kind, shape and type, or be refused as its site's fault."""
         return {}
 
+    def check_reply(self, exchange: str, reply: Reply) -> None:
+        """Raise CarrierError to refuse a reply that matches `expected`. The fault policy then decides what follows.
+
+        Replies are checked as they arrive, in any order, so this must change no state and draw nothing.
+        """
+
     def state_dict(self) -> dict[str, Any]:
         attributes = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         return {

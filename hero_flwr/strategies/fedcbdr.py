@@ -3,7 +3,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 
-from hero_flwr.carriers import Arrays, CarrierError, Carriers, Samples
+from hero_flwr.carriers import Arrays, CarrierError, Carriers, Reply, Samples
 from hero_flwr.errors import RunError, listing
 from hero_flwr.methods.fedcbdr import SECRET, FedCBDRSettings
 from hero_flwr.strategies.fedavg import FedAvg
@@ -22,6 +22,12 @@ class FedCBDR(FedAvg[FedCBDRSettings]):
         if exchange == "leverage":
             return {"leverage": Samples.of(scores=np.empty(0, np.float32))}
         return super().expected(exchange)
+
+    def check_reply(self, exchange: str, reply: Reply) -> None:
+        if exchange == "leverage":
+            scores = reply["leverage"]["scores"]
+            if len(scores) != self._rows[reply.client] or not ((scores >= 0) & (scores <= 1.001)).all():
+                raise CarrierError("it does not have one leverage score from 0 to 1 for each sample")
 
     def end_stage(self) -> None:
         budget = self.settings.per_stage
@@ -46,12 +52,9 @@ class FedCBDR(FedAvg[FedCBDRSettings]):
         return {reply.client: reply["features"]["masked"] for reply in replies if reply["features"].count}
 
     def _scores(self, blocks: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
+        self._rows = {client: len(u) for client, u in blocks.items()}
         replies = self.exchange("leverage", {client: {"basis": Samples.of(rows=u)} for client, u in blocks.items()})
-        scores = {reply.client: reply["leverage"]["scores"] for reply in replies}
-        for client, values in scores.items():
-            if len(values) != len(blocks[client]) or not ((values >= 0) & (values <= 1.001)).all():
-                raise CarrierError(f"client {client} did not send one leverage score from 0 to 1 for each sample")
-        return scores
+        return {reply.client: reply["leverage"]["scores"] for reply in replies}
 
 
 def left_singular_blocks(features: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:

@@ -35,13 +35,16 @@ class FedGen(LGFedAvg[FedGenSettings], Fitting[FedGenSettings]):
     def expected(self, exchange: str) -> Carriers:
         return {"head": self.head, "counts": Arrays.of(counts=np.zeros(self.inputs.classes, np.int32))}
 
+    def check_reply(self, exchange: str, reply: Reply) -> None:
+        if exchange == "train":
+            counts = reply["counts"]["counts"]
+            if (counts < 0).any() or not set(np.flatnonzero(counts).tolist()) <= self.seen_classes():
+                raise CarrierError("it has a count that is negative or of an unseen class")
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         columns = self.seen_columns()
-        unseen = ~columns.mask.cpu().numpy()
         for reply in replies:
             counts = reply["counts"]["counts"]
-            if (counts < 0).any() or counts[unseen].any():
-                raise CarrierError(f"client {reply.client} sent a count that is negative or of an unseen class")
             position = self.plan.position(reply.client, self.stage)
             if self.counted.get(reply.client) != position:
                 self.counts, self.counted[reply.client] = self.counts + counts, position

@@ -15,11 +15,12 @@ class FedGH(PrototypeFitting[PrototypeFittingSettings]):
     def configure(self, client: int) -> Carriers:
         return {"head": Weights.of(self.head)}
 
+    def check_reply(self, exchange: str, reply: Reply) -> None:
+        if exchange == "train" and not set(reply["prototypes"].classes.tolist()) <= self.seen_classes():
+            raise CarrierError("it has a prototype of a class that no client has seen")
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         columns = self.seen_columns()
-        for reply in replies:
-            if not set(reply["prototypes"].classes.tolist()) <= set(columns.index.tolist()):
-                raise CarrierError(f"client {reply.client} sent a prototype of a class that no client has seen")
         self.fit(self.head, self.collect(replies), lambda batch: columns.cross_entropy(self.head(batch.x), batch.y))
 
     def evaluation_carriers(self, client: int) -> Carriers:

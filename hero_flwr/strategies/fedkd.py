@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from hero_flwr.carriers import Arrays, AuxiliaryModel, CarrierError, Carriers, Factored, Reply
+from hero_flwr.carriers import Arrays, AuxiliaryModel, Carriers, Factored, Reply
 from hero_flwr.methods.fedkd import FedKDSettings
 from hero_flwr.strategies.base import Strategy
 from hero_flwr.training.compression import compress, restore
@@ -36,12 +36,6 @@ class FedKD(Strategy[FedKDSettings]):
         return {self.settings.upload: self.auxiliary}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        for reply in replies:
-            upload = reply[self.settings.upload]
-            try:
-                upload.check_like(self.auxiliary)
-            except CarrierError as error:
-                raise CarrierError(f"in the upload of client {reply.client}, {error}") from None
         compressed, weights = {}, {}
         for name, old in self.auxiliary.arrays.items():  # a tensor at a time, since whole uploads can be large
             uploads = [restore(reply[self.settings.upload].parts(name), old.shape) for reply in replies]

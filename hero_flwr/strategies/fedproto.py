@@ -18,13 +18,14 @@ class FedProto(Strategy[FedProtoSettings]):
     def expected(self, exchange: str) -> Carriers:
         return {"prototypes": self.table}
 
+    def check_reply(self, exchange: str, reply: Reply) -> None:
+        if exchange == "train" and self.settings.weighting == "counts":
+            counts = reply["counts"]["counts"]
+            if counts.shape != reply["prototypes"].classes.shape or (counts <= 0).any():
+                raise CarrierError("it does not have a positive count for each prototype")
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        counts = None
-        if self.settings.weighting == "counts":
-            counts = [reply["counts"]["counts"] for reply in replies]
-            for reply, held in zip(replies, counts, strict=True):
-                if held.shape != reply["prototypes"].classes.shape or (held <= 0).any():
-                    raise CarrierError(f"client {reply.client} did not send a positive count for each prototype")
+        counts = [reply["counts"]["counts"] for reply in replies] if self.settings.weighting == "counts" else None
         fresh = Prototypes.mean([reply["prototypes"] for reply in replies], counts)
         self.table = self.table.updated(fresh)
         self.renewed |= dict.fromkeys(fresh.classes.tolist(), self.round_number)

@@ -20,12 +20,15 @@ P = TypeVar("P", bound=PrototypeFittingSettings)
 
 
 class Fitting(Strategy[S]):
-    def seen_columns(self) -> Columns:
+    def seen_classes(self) -> set[int]:
         """The classes that any client has seen so far, or all under `model.head=full`."""
-        chosen = set(range(self.inputs.classes))
-        if self.config.model.head == "incremental":
-            chosen = {c for client in range(self.plan.clients) for c in self.plan.seen_classes(client, self.stage)}
-        return Columns(sorted(chosen), self.inputs.classes, self.device)
+        if self.config.model.head == "full":
+            return set(range(self.inputs.classes))
+        tasks = {task for order in self.plan.orders for task in order[: self.stage + 1]}
+        return {label for task in tasks for label in self.plan.tasks[task].classes}
+
+    def seen_columns(self) -> Columns:
+        return Columns(sorted(self.seen_classes()), self.inputs.classes, self.device)
 
     def descend(
         self, module: nn.Module, batches: Iterable[Batch], loss: Callable[[Batch], Tensor], optimizer: Optimizer

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from hero_flwr.carriers import Arrays, CarrierError, Carriers
+from hero_flwr.carriers import Arrays, CarrierError, Carriers, Reply
 from hero_flwr.methods.lga import LGASettings
 from hero_flwr.models import Model
 from hero_flwr.strategies.proxy import ProxyServer
@@ -39,6 +39,13 @@ class LGA(ProxyServer[LGASettings]):
             return {"spread": Arrays.of(total=np.float32(0), classes=np.int32(0))}
         return super().expected(exchange)
 
+    def check_reply(self, exchange: str, reply: Reply) -> None:
+        super().check_reply(exchange, reply)
+        if exchange == "spread":
+            spread, most = reply["spread"], len(self.plan.seen_classes(reply.client, 0))
+            if spread["total"] < 0 or not 0 <= spread["classes"] <= most:
+                raise CarrierError("it has a negative spread, or an impossible number of classes")
+
     def end_stage(self) -> None:
         super().end_stage()
         if self.stage == 0 and self.plan.stages > 1:
@@ -70,8 +77,6 @@ class LGA(ProxyServer[LGASettings]):
             "spread", {client: {"weights": self.weights} for client in range(self.plan.clients)}
         ):
             spread, count = float(reply["spread"]["total"]), int(reply["spread"]["classes"])
-            if spread < 0 or not 0 <= count <= len(self.plan.seen_classes(reply.client, 0)):
-                raise CarrierError(f"client {reply.client} sent a negative spread, or an impossible number of classes")
             total, classes = total + spread, classes + count
         if classes:
             self.radius = math.sqrt(total / classes)

@@ -37,6 +37,10 @@ class Power(FedAvg[PowerSettings], Fitting[PowerSettings]):
             return forms | {"prototypes": Prototypes.empty(self.width)}
         return forms | {"gradients": ClassRows.empty(self._code.length)}
 
+    def check_reply(self, exchange: str, reply: Reply) -> None:
+        if exchange == "train" and (reply["counts"].rows < 0).any():
+            raise CarrierError("it has a negative count")
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         super().aggregate(replies)
         for reply in replies:
@@ -45,8 +49,6 @@ class Power(FedAvg[PowerSettings], Fitting[PowerSettings]):
             self._transfer(replies)
 
     def _take_in(self, reply: Reply) -> None:
-        if (reply["counts"].rows < 0).any():
-            raise CarrierError(f"client {reply.client} has sent a negative count")
         if len(reply["counts"].classes):
             self.counts.setdefault(reply.client, {})[self.plan.position(reply.client, self.stage)] = reply["counts"]
         for gradient in () if self.inputs.multilabel else reply["gradients"].rows:

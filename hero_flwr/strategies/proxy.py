@@ -46,8 +46,22 @@ class ProxyServer(TeachingFedAvg[P]):
         gradients = {"gradients": ClassRows.empty(self._encoder.size)} if exchange == "train" else {}
         return {**super().expected(exchange), **gradients}
 
+    def check_reply(self, exchange: str, reply: Reply) -> None:
+        """A client may send one gradient for each class of its task, once in a stage."""
+        if exchange != "train" or not len(gradients := self._gradients(reply)):
+            return
+        if reply.client in self.uploaded:
+            raise CarrierError("it has gradients for the second time in one stage")
+        held = set(self.plan.tasks[self.plan.orders[reply.client][self.stage]].classes)
+        if len(held.intersection(map(self._encoder.label, gradients))) < len(gradients):
+            raise CarrierError(
+                f"it has {len(gradients)} gradients that are not each of another class of its task, "
+                f"which has {len(held)}"
+            )
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        gradients = [gradient for reply in replies for gradient in self._admit(reply)]
+        gradients = [gradient for reply in replies for gradient in self._gradients(reply)]
+        self.uploaded |= {reply.client for reply in replies if len(reply["gradients"].rows)}
         super().aggregate(replies)
         if self.stage + 1 == self.plan.stages:  # nothing follows that a teacher could teach
             return
@@ -86,20 +100,8 @@ class ProxyServer(TeachingFedAvg[P]):
         monitor = Shard(self.images.to(self.device), self.labels.to(self.device), enlarge)
         return self.score(self._model, monitor, self.known_columns())
 
-    def _admit(self, reply: Reply) -> Tensor:
-        """The reply's gradients. A client may send one for each class of its task, once in a stage."""
-        gradients = torch.tensor(reply["gradients"].rows, device=self.device)
-        if len(gradients):
-            if reply.client in self.uploaded:
-                raise CarrierError(f"client {reply.client} sent gradients for the second time in one stage")
-            held = set(self.plan.tasks[self.plan.orders[reply.client][self.stage]].classes)
-            if len(held.intersection(map(self._encoder.label, gradients))) < len(gradients):
-                raise CarrierError(
-                    f"client {reply.client} sent {len(gradients)} gradients that are not each of another class "
-                    f"of its task, which has {len(held)}"
-                )
-            self.uploaded.add(reply.client)
-        return gradients
+    def _gradients(self, reply: Reply) -> Tensor:
+        return torch.tensor(reply["gradients"].rows, device=self.device)
 
     def _rebuild(self, gradient: Tensor) -> None:
         settings, label = self.settings, self._encoder.label(gradient)

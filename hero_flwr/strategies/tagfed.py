@@ -1,4 +1,3 @@
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -34,7 +33,7 @@ class TagFed(Fitting[TagFedSettings]):
     def round(self, clients: Sequence[int]) -> None:
         replies = self.exchange("train", {client: self.configure(client) for client in clients})
         groups: dict[int, dict[int, Carrier]] = defaultdict(dict)
-        for reply in self._valid(replies, asked=len(clients)):
+        for reply in (reply for reply in replies if reply.examples):
             groups[int(reply["task"]["id"])][reply.client] = reply["samples"]
         requests: dict[int, Carriers] = {}
         for task, uploads in sorted(groups.items()):
@@ -80,22 +79,10 @@ class TagFed(Fitting[TagFedSettings]):
         ahead = {task for order in self.plan.orders for task in order[self.stage + 1 :]}
         self.models = {task: weights for task, weights in self.models.items() if task in ahead}
 
-    def _valid(self, replies: Sequence[Reply], asked: int) -> list[Reply]:
-        """The replies with an upload. A bad one stops the run, or is left out while the fault policy's quorum holds."""
-        faults, valid = self.config.faults, []
-        tolerated = len(replies) - math.ceil(faults.quorum * asked - 1e-9) if faults.policy == "quorum" else 0
-        for reply in (reply for reply in replies if reply.examples):
-            try:
-                self._check(reply)
-                valid.append(reply)
-            except CarrierError as error:
-                if (tolerated := tolerated - 1) < 0:
-                    raise CarrierError(f"client {reply.client} sent an upload that was refused: {error}") from None
-                self.record("refused_client", reply.client)
-        return valid
-
-    def _check(self, reply: Reply) -> None:
+    def check_reply(self, exchange: str, reply: Reply) -> None:
         """`expected` cannot express this, since the columns and the labels depend on the client's task."""
+        if exchange != "train" or not reply.examples:
+            return
         task, upload = self.plan.orders[reply.client][self.stage], reply["samples"]
         classes = self.plan.tasks[task].classes
         reply["task"].check_like(Arrays.of(id=np.int64(task)))

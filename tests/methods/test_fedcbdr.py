@@ -107,7 +107,7 @@ def test_scores_that_cannot_be_leverages_are_refused(wrong):
         reply["leverage"] = Samples.of(scores=np.array(wrong, np.float32))
         return reply
 
-    with pytest.raises(CarrierError, match="client 0 did not send one leverage score"):
+    with pytest.raises(CarrierError, match="does not have one leverage score"):
         select([[[1, 0], [0, 1]]], tamper=tamper)
 
 

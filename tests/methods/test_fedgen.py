@@ -50,10 +50,10 @@ def test_the_prior_counts_each_shard_once_and_keeps_old_tasks():
     assert strategy.prior.tolist() == [0.25, 0.25, 0.5]
 
 
-def test_a_negative_count_names_its_sender():
+def test_a_negative_count_is_refused():
     strategy = make_strategy("fedgen", **SMALL)
-    with pytest.raises(CarrierError, match="client 1 sent a count that is negative"):
-        strategy.aggregate([report(strategy, 1, [5, -1])])
+    with pytest.raises(CarrierError, match="a count that is negative"):
+        strategy.check_reply("train", report(strategy, 1, [5, -1]))
 
 
 def test_the_generated_term_reaches_only_the_head():

@@ -55,8 +55,8 @@ def test_classes_that_nobody_has_seen_are_masked():
     strategy.plan.tasks[0] = Task((0, 1))
     strategy.aggregate([upload(0, [0], [[1, 0]])])
     assert strategy.head.bias.tolist() == pytest.approx([0.005, -0.005, 0])
-    with pytest.raises(CarrierError, match="client 1 sent a prototype of a class that no client has seen"):
-        strategy.aggregate([upload(1, [2], [[1, 0]])])
+    with pytest.raises(CarrierError, match="a prototype of a class that no client has seen"):
+        strategy.check_reply("train", upload(1, [2], [[1, 0]]))
 
 
 @pytest.mark.parametrize("keep", [False, True])

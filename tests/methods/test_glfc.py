@@ -159,15 +159,15 @@ def test_a_gradient_of_no_image_adds_none(scale):
 @pytest.mark.parametrize("labels", [[0, 0], [2], [0, 1, 2]])
 def test_gradients_beyond_one_for_each_class_of_the_task_are_refused(labels):
     strategy = server("glfc")
-    with pytest.raises(CarrierError, match=f"client 1 sent {len(labels)} gradients that are not each of another class"):
-        strategy.aggregate([upload(strategy, labels=labels, client=1)])
+    with pytest.raises(CarrierError, match=f"it has {len(labels)} gradients that are not each of another class"):
+        strategy.check_reply("train", upload(strategy, labels=labels, client=1))
 
 
 def test_a_second_upload_in_a_stage_is_refused():
     strategy = server("glfc")
     strategy.aggregate([upload(strategy, labels=[0])])
-    with pytest.raises(CarrierError, match="client 0 sent gradients for the second time"):
-        strategy.aggregate([upload(strategy, labels=[1])])
+    with pytest.raises(CarrierError, match="gradients for the second time"):
+        strategy.check_reply("train", upload(strategy, labels=[1]))
 
 
 def test_gradients_of_another_length_are_their_sites_fault(run, monkeypatch):

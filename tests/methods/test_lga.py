@@ -115,7 +115,7 @@ def test_the_radius_is_measured_after_the_first_stage_only(answers, radius):
 
 @pytest.mark.parametrize("answer", [(-1, 1), (1, -1), (1, 3)])
 def test_an_impossible_spread_is_refused(answer):
-    with pytest.raises(CarrierError, match="client 1 sent a negative spread, or an impossible number"):
+    with pytest.raises(CarrierError, match="a negative spread, or an impossible number"):
         server("lga", exchange=spreads((1, 1), answer)).end_stage()
 
 
