@@ -18,6 +18,14 @@ class RunError(HeroError, RuntimeError):
     """A run stopped. Its last checkpoint is intact."""
 
 
+class DamageError(InputError, RunError):
+    """A file of a run is not as the run wrote it."""
+
+
+class HeroWarning(UserWarning):
+    """The run can go on, but its result may not be what its settings suggest."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else all of them."""
     names = sorted(known)

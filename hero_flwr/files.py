@@ -23,6 +23,8 @@ LATER_FORMATS = {"orders.json": 2}
 """Written only where a reader of `FORMAT` would misread the file: here, for an uneven stream."""
 
 PARTIAL = ".partial"
+SET_ASIDE = "set-aside"
+"""The folder to which --fresh moves old runs. Reports enter it only if it is named."""
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -1,16 +1,14 @@
 """Names to objects: the library's own by name, anyone's as `module:object` or `file.py:object`."""
 
-import hashlib
 import importlib
-import importlib.util
 import pkgutil
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeVar
 
+from hero_flwr import user_code
 from hero_flwr.errors import InputError, suggest
 
 T = TypeVar("T")
@@ -45,12 +43,22 @@ def portable(name: str) -> str:
     return f"{file.name}:{name.rpartition(':')[2]}" if file else name
 
 
+def own_name(name: str, reference: str) -> str:
+    """How tables name a user's method that has the name of a built-in one."""
+    return f"{name} (own, {portable(reference).rpartition(':')[0]})"
+
+
+def root(reference: str) -> str:
+    """The absolute file, or the module, that a reference names."""
+    return anchored(reference).rpartition(":")[0]
+
+
 def load(reference: str) -> Any:
     """The object that a reference names. Only settings name code: data files and messages never do."""
     module_name, _, attribute = anchored(reference).rpartition(":")
     try:
-        is_file = module_name.endswith(".py")
-        module = _import_file(Path(module_name)) if is_file else importlib.import_module(module_name)
+        is_ours = module_name.startswith("hero_flwr.")
+        module = importlib.import_module(module_name) if is_ours else user_code.imported(module_name)
     except InputError:
         raise
     except Exception as error:
@@ -60,28 +68,12 @@ def load(reference: str) -> Any:
             f"Cannot import {module_name}{line}: {type(error).__name__}: {error}. "
             "Name an importable module or a .py file, as in my_file.py:OBJECT."
         ) from None
+    if module is None:
+        raise InputError(f"There is no file {module_name}. Check the path before the colon.")
     if not hasattr(module, attribute):
         public = [name for name in vars(module) if not name.startswith("_")]
         raise InputError(f"{module_name} defines no {attribute}. {suggest(attribute, public)}")
     return getattr(module, attribute)
-
-
-def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path before the colon.")
-    name = "hero_user_" + hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()[:12]
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec and spec.loader
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))  # the file may import its neighbours
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
 
 
 def find(key: str, name: str, known: Mapping[str, T]) -> T:

@@ -1,9 +1,23 @@
 """The Python API. Each command of `hero` is one of these functions."""
 
 from hero_flwr.api import deploy
+from hero_flwr.api.checks import check
 from hero_flwr.api.inventory import catalogue, data
 from hero_flwr.api.result import Result
 from hero_flwr.api.runs import demo, export, report, run, stream
 from hero_flwr.api.sweeps import Sweep, sweep
 
-__all__ = ["Result", "Sweep", "catalogue", "data", "demo", "deploy", "export", "report", "run", "stream", "sweep"]
+__all__ = [
+    "Result",
+    "Sweep",
+    "catalogue",
+    "check",
+    "data",
+    "demo",
+    "deploy",
+    "export",
+    "report",
+    "run",
+    "stream",
+    "sweep",
+]

@@ -75,13 +75,24 @@ def check(kit: Folder, config: Source = None, **overrides: Any) -> dict[str, str
 
 @file_errors()
 def submit(
-    kit: Folder, config: Source = None, *, out: Folder, detach: bool = False, progress: bool = False, **overrides: Any
+    kit: Folder,
+    config: Source = None,
+    *,
+    out: Folder,
+    detach: bool = False,
+    progress: bool = False,
+    fresh: bool = False,
+    **overrides: Any,
 ) -> Result | None:
-    """On the server's machine: start or resume a run in `out`, and unless `detach` is set, wait for it."""
+    """On the server's machine: start or resume a run in `out`, and unless `detach` is set, wait for it.
+
+    `fresh` sets aside a run that is there, and starts again.
+    """
     from hero_flwr.deployment import submission
 
     opened = kits.ServerKit.read(path(kit))
-    if not submission.submit(opened, submission.experiment_for(opened, *settings(config, overrides)), path(out)):
+    experiment = submission.experiment_for(opened, *settings(config, overrides))
+    if not submission.submit(opened, experiment, path(out), fresh, print if progress else lambda text: None):
         return Result(path(out))
     return None if detach else follow(kit, progress=progress)
 
@@ -105,7 +116,9 @@ def stop(kit: Folder) -> Path:
 
 
 @file_errors()
-def local(config: Source = None, *, out: Folder, progress: bool = False, **overrides: Any) -> Result:
+def local(
+    config: Source = None, *, out: Folder, progress: bool = False, fresh: bool = False, **overrides: Any
+) -> Result:
     """Like `run`, but over a real SuperLink and a SuperNode for each client, all on this machine."""
     from hero_flwr.engine.experiment import prepare
 
@@ -115,5 +128,5 @@ def local(config: Source = None, *, out: Folder, progress: bool = False, **overr
     from hero_flwr.deployment.local import run
 
     with interruptible(), runtime(path(out).name, progress) as watcher:
-        run(experiment, path(out), watcher)
+        run(experiment, path(out), watcher, fresh)
     return Result(path(out))

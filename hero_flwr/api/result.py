@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hero_flwr import files
+from hero_flwr.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,8 +14,12 @@ class Result:
     """Every column of results.csv is an attribute: `result.afa`, `result.accuracy`, `result.method`."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
+        from hero_flwr.reports.runs import Run
+
         self.folder = Path(folder).absolute()
-        self.summary: dict[str, Any] = files.read(self.folder / "report.json")["summary"]
+        if not (self.folder / "report.json").is_file():
+            raise InputError(f"{self.folder} holds no finished run: it has no report.json. Name the --out of a run.")
+        self.summary: dict[str, Any] = Run(self.folder).recalled["summary"]
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("summary", ()):

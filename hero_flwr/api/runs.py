@@ -21,11 +21,14 @@ DEMO_RUNS: dict[str, dict[str, Any]] = {
 
 
 @file_errors()
-def run(config: Source = None, *, out: Folder | None = None, progress: bool = False, **overrides: Any) -> Result:
+def run(
+    config: Source = None, *, out: Folder | None = None, progress: bool = False, fresh: bool = False, **overrides: Any
+) -> Result:
     """Train and score one experiment, or resume it if `out` holds its beginning.
 
     `config` is a YAML file, a preset's name or a dict. Overrides may be written `train={"lr": 0.1}`,
     `train__lr=0.1` or `**{"train.lr": 0.1}`. `stream=FOLDER` reuses a saved stream.
+    `fresh` sets aside a run that is in the folder, and starts again.
     """
     from hero_flwr.engine.experiment import prepare
 
@@ -39,7 +42,7 @@ def run(config: Source = None, *, out: Folder | None = None, progress: bool = Fa
     with runtime(folder.name if out else experiment.config.method.name.rpartition(":")[2], progress) as watcher:
         for note in experiment.dataset.notes if experiment.dataset else ():
             watcher.note(note)
-        runner.run(experiment, folder, watcher)
+        runner.run(experiment, folder, watcher, fresh)
     return Result(folder)
 
 

@@ -35,12 +35,19 @@ class Sweep:
 
 @file_errors()
 def sweep(
-    config: Source = None, *, out: Folder | None = None, dry_run: bool = False, progress: bool = False, **overrides: Any
+    config: Source = None,
+    *,
+    out: Folder | None = None,
+    dry_run: bool = False,
+    progress: bool = False,
+    fresh: bool = False,
+    **overrides: Any,
 ) -> Sweep:
     """Run every combination of the values that the `sweep` section lists, and write their report to `out/report`.
 
     Jobs that `out` already holds are skipped or resumed. A failed job raises nothing: look at `.failed`.
-    `dry_run` only checks the settings and lists the jobs.
+    `dry_run` only checks the settings and lists the jobs. `fresh` sets aside and repeats the jobs whose code,
+    settings or data have changed, or whose files are damaged.
     """
     from hero_flwr.sweeps.grid import plan
 
@@ -55,5 +62,5 @@ def sweep(
 
     root = path(out).absolute()
     with sweep_watcher(progress) as watcher:
-        report = runner.run(grid, root, watcher)
+        report = runner.run(grid, root, watcher, fresh)
     return Sweep(root, [job.entry() for job in grid.jobs], [t.entry() for t in grid.trials if t.folder], report)

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from hero_flwr.errors import RunError, listing
-from hero_flwr.trees import storable
+from hero_flwr.trees import class_at, class_path, storable
 
 if TYPE_CHECKING:
     from torch import nn
@@ -42,12 +42,11 @@ class Carrier:
             if array.dtype.kind not in "biuf":
                 raise CarrierError(f"{name} has the type {array.dtype}, and only numbers can be sent")
             if array.dtype.kind == "f" and not np.isfinite(array).all():
-                raise CarrierError(f"{name} is not finite (NaN or infinity); a lower train.lr may help")
+                raise CarrierError(f"{name} is not finite (NaN or infinity). Check the code that computes it")
 
     def check_like(self, other: "Carrier") -> None:
         """Require the kind, names, shapes and types of `other`."""
-        if type(self) is not type(other):
-            raise CarrierError(f"it is {type(self).__name__} where {type(other).__name__} was expected")
+        self._check_kind(other)
         if self.arrays.keys() != other.arrays.keys():
             raise CarrierError(f"{listing(sorted(self.arrays.keys() ^ other.arrays.keys()), 4)} missing or extra")
         for name, expected in other.arrays.items():
@@ -56,6 +55,11 @@ class Carrier:
                 raise CarrierError(
                     f"{name} is {found.dtype}{list(found.shape)}, not {expected.dtype}{list(expected.shape)}"
                 )
+
+    def _check_kind(self, other: "Carrier") -> None:
+        """A user's subclass of a kind passes for that kind."""
+        if not isinstance(self, type(other)) or kind_of(type(self)) is not kind_of(type(other)):
+            raise CarrierError(f"it is {type(self).__name__} where {type(other).__name__} was expected")
 
 
 def _as_array(value: Any) -> np.ndarray:
@@ -292,8 +296,7 @@ class ClassRows(Carrier):
 
     def check_like(self, other: Carrier) -> None:
         """Require the kind, width and type of `other`. The number of rows is free."""
-        if type(self) is not type(other):
-            raise CarrierError(f"it is {type(self).__name__} where {type(other).__name__} was expected")
+        self._check_kind(other)
         Arrays.of(row=np.empty(self.rows.shape[1], self.rows.dtype)).check_like(
             Arrays.of(row=np.empty(other["rows"].shape[1], other["rows"].dtype))
         )
@@ -313,3 +316,30 @@ KINDS: Mapping[str, type[Carrier]] = {
     kind.__name__: kind
     for kind in (Arrays, Samples, Weights, AuxiliaryModel, Factored, Sparse, ClassRows, Prototypes, Logits)
 }
+
+
+def kind_of(cls: type) -> type[Carrier] | None:
+    """The nearest of `KINDS` that `cls` is or extends."""
+    return next((base for base in cls.__mro__ if KINDS.get(base.__name__) is base), None)
+
+
+def kind_name(carrier: Carrier) -> str:
+    """How a message names a carrier's class. A user's subclass goes by its file and name."""
+    cls = type(carrier)
+    if cls is kind_of(cls):
+        return cls.__name__
+    if extra := [field.name for field in fields(carrier) if field.name not in ("arrays", "version")]:
+        raise CarrierError(f"{cls.__name__} has the field {extra[0]}, and only `arrays` travel. Put it among them")
+    if (path := class_path(cls)) is None:
+        raise CarrierError(f"the other side could not find the class {cls.__name__}. Define it at the top of a file")
+    return path
+
+
+def kind_named(name: str) -> type[Carrier]:
+    """The inverse of `kind_name`. It imports nothing, and gives nothing but a carrier's class."""
+    found = KINDS.get(name) or class_at(name)
+    if found is None or kind_of(found) is None:
+        raise CarrierError(
+            f"the kind {name[:80]!r} is not one of {', '.join(KINDS)}, or a subclass that the method's file imports"
+        )
+    return found

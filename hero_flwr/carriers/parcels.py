@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from hero_flwr.carriers.kinds import KINDS, Carrier, CarrierError
+from hero_flwr.carriers.kinds import Carrier, CarrierError, kind_name, kind_named, kind_of
 
 Carriers = Mapping[str, Carrier]
 _NAME = re.compile(r"[A-Za-z][\w-]{0,63}")
@@ -41,11 +41,10 @@ def flatten(carriers: Carriers) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     arrays: dict[str, np.ndarray] = {}
     kinds = {}
     for name, carrier in carriers.items():
-        kind = next((cls.__name__ for cls in type(carrier).__mro__ if cls in KINDS.values()), None)
-        if kind is None:
+        if kind_of(type(carrier)) is None:
             raise CarrierError(f"{name} is a {type(carrier).__name__}; wrap it, as in Arrays.of(x=...)")
         _check(name, carrier)
-        kinds[name] = kind
+        kinds[name] = kind_name(carrier)
         arrays |= {f"{name}/{key}": array for key, array in carrier.arrays.items()}
     return arrays, kinds
 
@@ -58,9 +57,7 @@ def assemble(arrays: Mapping[str, np.ndarray], kinds: Mapping[str, str]) -> Parc
         if name not in parts:
             raise CarrierError(f"the array {full_name[:80]!r} belongs to no carrier")
         parts[name][key] = array
-    if not set(kinds.values()) <= KINDS.keys():
-        raise CarrierError(f"a carrier's kind is not one of {', '.join(KINDS)}")
-    parcel = Parcel({name: KINDS[kind](parts[name]) for name, kind in kinds.items()})
+    parcel = Parcel({name: kind_named(kind)(parts[name]) for name, kind in kinds.items()})
     for name, carrier in parcel.items():
         _check(name, carrier)
     return parcel

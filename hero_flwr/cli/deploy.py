@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from hero_flwr.api import deploy
-from hero_flwr.cli.shared import Arguments, SavedStream, interrupted, print_results, print_table, split
+from hero_flwr.cli.shared import Arguments, Fresh, SavedStream, interrupted, print_results, print_table, split
 
 app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Run on real machines, over a SuperLink and SuperNodes."
@@ -69,11 +69,12 @@ def submit(
     arguments: Arguments = None,
     stream: SavedStream = None,
     detach: Annotated[bool, typer.Option("--detach", help="Return once the run has been submitted.")] = False,
+    fresh: Fresh = False,
 ) -> None:
     """On the server's machine: start or resume a run, follow it, and print its results."""
     config, keys = split(arguments)
     with interrupted(_DETACHED):
-        result = deploy.submit(kit, config, out=out, detach=detach, progress=True, stream=stream, **keys)
+        result = deploy.submit(kit, config, out=out, detach=detach, progress=True, fresh=fresh, stream=stream, **keys)
     if result is None:
         print(f"Submitted. Follow it with: hero deploy follow {kit}")
     else:
@@ -95,9 +96,9 @@ def stop(kit: ServerKit) -> None:
 
 
 @app.command()
-def local(out: RunFolder, arguments: Arguments = None, stream: SavedStream = None) -> None:
+def local(out: RunFolder, arguments: Arguments = None, stream: SavedStream = None, fresh: Fresh = False) -> None:
     """A whole deployment on this machine, with one SuperNode for each client."""
     config, keys = split(arguments)
     with interrupted():
-        result = deploy.local(config, out=out, progress=True, stream=stream, **keys)
+        result = deploy.local(config, out=out, progress=True, fresh=fresh, stream=stream, **keys)
     print_results([result.summary], result.report)

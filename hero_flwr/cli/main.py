@@ -2,18 +2,29 @@
 
 import json
 import sys
+import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import hero_flwr
 from hero_flwr import api
 from hero_flwr.cli import deploy, sweep
-from hero_flwr.cli.shared import Arguments, AsJson, SavedStream, interrupted, print_results, print_table, split
+from hero_flwr.cli.shared import (
+    Arguments,
+    AsJson,
+    Fresh,
+    SavedStream,
+    interrupted,
+    print_results,
+    print_table,
+    print_warnings,
+    split,
+)
 from hero_flwr.config.reading import parse_overrides
 from hero_flwr.engine.allocator import keep_freed_memory
-from hero_flwr.errors import HeroError
+from hero_flwr.errors import HeroError, HeroWarning
 
 MOST_ROWS = 40
 
@@ -42,15 +53,31 @@ def run(
         Path | None, typer.Option(help="The run folder. Default: one in runs/, named by the settings.")
     ] = None,
     stream: SavedStream = None,
+    fresh: Fresh = False,
 ) -> None:
     """Train and score one experiment. The same command again resumes it."""
     config, keys = split(arguments)
     with interrupted():
-        result = api.run(config, out=out, progress=True, stream=stream, **keys)
+        result = api.run(config, out=out, progress=True, stream=stream, fresh=fresh, **keys)
     print_results([result.summary], result.report)
 
 
 app.command()(sweep.sweep)
+
+
+@app.command()
+def check(
+    method: Annotated[str, typer.Argument(help="A method's name, or file.py:METHOD.")],
+    arguments: Arguments = None,
+    only: Annotated[list[str] | None, typer.Option(help="Run only this check. May be repeated.")] = None,
+    skip: Annotated[list[str] | None, typer.Option(help="Leave out this check, such as ray. May be repeated.")] = None,
+) -> None:
+    """Check that a method learns, resumes and repeats exactly, and copes with awkward streams. Exits 1 if not."""
+    config, keys = split(arguments)
+    with interrupted("Interrupted."):
+        findings = api.check(method, config, only=only or (), skip=skip or (), progress=True, **keys)
+    passed = sum(finding.status == "passed" for finding in findings)
+    print(f"\n{passed} checks passed" + f", and {len(findings) - passed} were skipped" * (passed < len(findings)) + ".")
 
 
 @app.command()
@@ -85,6 +112,7 @@ def report(
         print_results(rows, out / "report.html")
     else:
         print(f"{len(rows):,} runs. Report: {(out / 'report.html').absolute()}")
+    print_warnings(out)
 
 
 @app.command()
@@ -134,15 +162,23 @@ def list_(
 
 @app.command()
 def demo(
-    pairs: Pairs = None, out: Annotated[Path, typer.Option(help="The folder of the demo's runs.")] = Path("runs/demo")
+    pairs: Pairs = None,
+    out: Annotated[Path, typer.Option(help="The folder of the demo's runs.")] = Path("runs/demo"),
+    fresh: Fresh = False,
 ) -> None:
     """Compare a few methods on a stream of digits. Needs no download."""
-    results = api.demo(out=out, progress=True, **parse_overrides(pairs or ()))
+    results = api.demo(out=out, progress=True, fresh=fresh, **parse_overrides(pairs or ()))
     print_results([result.summary for result in results], out / "report" / "report.html")
 
 
 def main() -> None:
     keep_freed_memory()
+    plain = warnings.formatwarning
+
+    def formatted(message: Warning | str, category: type[Warning], *place: Any) -> str:
+        return f"Warning: {message}\n" if category is HeroWarning else plain(message, category, *place)
+
+    warnings.formatwarning = formatted  # type: ignore[assignment]
     try:
         app(prog_name="hero")
     except HeroError as error:

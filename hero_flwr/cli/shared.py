@@ -1,5 +1,6 @@
 """The arguments and the output that commands have in common."""
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +12,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from hero_flwr import files
 from hero_flwr.config.reading import Keys, parse_overrides
 from hero_flwr.errors import InputError, RunError
 
+MOST_WARNINGS = 6
 Arguments = Annotated[
     list[str] | None,
     typer.Argument(
@@ -23,6 +26,7 @@ Arguments = Annotated[
     ),
 ]
 SavedStream = Annotated[Path | None, typer.Option("--stream", help="Reuse a stream that `hero stream` saved.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Set the old results aside, and start again.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -31,8 +35,19 @@ def split(arguments: Sequence[str] | None) -> tuple[str | None, Keys]:
     rest = list(arguments or ())
     config = rest.pop(0) if rest and ("=" not in rest[0] or Path(rest[0]).is_file()) else None
     keys = parse_overrides(rest)
-    for key in keys.keys() & {"out", "stream", "config", "progress", "kit", "detach", "dry_run"}:
-        option = f" Use --{key}." if key in ("out", "stream") else ""
+    for key in keys.keys() & {
+        "out",
+        "stream",
+        "config",
+        "progress",
+        "kit",
+        "detach",
+        "dry_run",
+        "fresh",
+        "only",
+        "skip",
+    }:
+        option = f" Use --{key}." if key in ("out", "stream", "fresh") else ""
         raise InputError(f"{key} is not a setting.{option}")
     return config, keys
 
@@ -60,6 +75,12 @@ def print_results(rows: Sequence[Mapping[str, Any]], report: Path) -> None:
         names = ["AFA", "AF", "B10", score_names(metric)["accuracy"]]
         print_table(["Method", *names, "Up", "Down"], map(cells, chosen), numbers_from=1)
     print(f"\nReport: {report.absolute()}")
+
+
+def print_warnings(report: Path) -> None:
+    """What the report in this folder says above its tables."""
+    for title, lines in files.read(report / "report.json")["warnings"].items():
+        print(f"{title}:", *lines[:MOST_WARNINGS], *["..."] * (len(lines) > MOST_WARNINGS), sep="\n  ", file=sys.stderr)
 
 
 @contextmanager

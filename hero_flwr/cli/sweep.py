@@ -16,13 +16,16 @@ def sweep(
     arguments: Arguments = None,
     out: Annotated[Path | None, typer.Option(help="The sweep's folder.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the settings and list the jobs.")] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Set aside and repeat the jobs whose code, settings or data have changed.")
+    ] = False,
 ) -> None:
     """Run every combination of a config's `sweep` lists, and report on them. The same command again resumes."""
     from hero_flwr.sweeps.jobs import title
 
     config, keys = split(arguments)
     with interrupted("Interrupted. Finished jobs and rounds are saved, and the same command resumes."):
-        result = api.sweep(config, out=out, dry_run=dry_run, progress=True, **keys)
+        result = api.sweep(config, out=out, dry_run=dry_run, progress=True, fresh=fresh, **keys)
     count = f"{len(result.jobs)} job{'s' * (len(result.jobs) > 1)}"
     if dry_run:
         for job in result.jobs:

@@ -54,10 +54,19 @@ def gather(source: Source, overrides: Mapping[str, Any]) -> Keys:
     """What the user set: `source`, then the chosen method's part of `per_method`, then `overrides`."""
     top = flatten(overrides)
     keys = layered(read(source), top)
-    prefix = f"per_method.{lookup.portable(str(keys.get('method.name', MethodChoice().name)))}.".lower()
-    chosen = [key for key in keys if key.lower().startswith(prefix)]
-    own = {key[len(prefix) :]: keys.pop(key) for key in chosen}
+    method = lookup.portable(str(keys.get("method.name", MethodChoice().name))).lower()
+    parts = {key: method_part(key) for key in keys if key.startswith("per_method.")}
+    own = {
+        rest: keys.pop(key) for key, (name, rest) in parts.items() if rest and lookup.portable(name).lower() == method
+    }
     return keys | {key: value for key, value in flatten(own).items() if key not in top}
+
+
+def method_part(key: str) -> tuple[str, str]:
+    """A key of `per_method` as the method's name, which may be a `file.py:METHOD`, and the key within its part."""
+    file, colon, rest = key.removeprefix("per_method").removeprefix(".").rpartition(":")
+    name, _, inner = rest.partition(".")
+    return file + colon + name, inner
 
 
 def layered(base: Keys, top: Keys) -> Keys:
@@ -125,8 +134,12 @@ def parse_overrides(pairs: Iterable[str]) -> Keys:
             raise InputError(f"{pair!r} is not KEY=VALUE. Write it without spaces, as in train.lr=0.01.")
         try:
             is_path = (key.endswith(".path") and not key.startswith("sweep.")) or key.startswith("paths.")
-            literal = is_path and text not in ("", "null")
-            keys |= flatten({key.strip(): text if literal else _parse(text)})
+            value = text if is_path and text not in ("", "null") else _parse(text)
+            found = flatten({key.strip(): value})
+            if (value is None and not found) or (not text.strip() and not is_path):  # as from an unset shell variable
+                unset = f" To unset it, write {key}=null." * bool(found)
+                raise InputError(f"{key} has no value. Give it one, or leave it out.{unset}")
+            keys |= found
         except InputError as error:
             raise InputError(f"{pair}: {error}") from None
     return keys

@@ -18,6 +18,8 @@ NAMED_SETTINGS: dict[str, tuple[float, float]] = {
     "joint-hard": (0.1, 1),
 }
 """HERO's (α, ρ) by name (section 4.1 and appendix K)."""
+MAX_FACTOR = 1e30
+"""Of a rate or a penalty. Optimizers scale it further, and it must stay within float32."""
 
 
 class Named(Settings):
@@ -103,9 +105,9 @@ class MethodChoice(Named):
 class TrainSettings(Settings):
     epochs: int = setting(2, "E, the local epochs in a round.", ge=1, le=10_000)
     batch_size: int = setting(16, "Samples in a step.", ge=1)
-    lr: float = setting(0.05, "The learning rate.", ge=0)
+    lr: float = setting(0.05, "The learning rate.", ge=0, le=MAX_FACTOR)
     momentum: float = setting(0.0, "SGD's momentum. Optimizers start afresh in every round.", ge=0, lt=1)
-    weight_decay: float = setting(0.0, "The L2 penalty.", ge=0)
+    weight_decay: float = setting(0.0, "The L2 penalty.", ge=0, le=MAX_FACTOR)
     optimizer: Literal["sgd", "adam", "adamw"] = setting("sgd", "The local optimizer.")
     schedule: Literal["constant", "cosine", "step"] = setting(
         "constant", "The rate over a stage's rounds; `step` divides it by 5 at 50%, 75% and 90%."
@@ -127,7 +129,7 @@ class EngineSettings(Settings):
     workers: int | None = setting(None, "Clients that run at once. Default: what fits the machine.", ge=1)
     gpus_per_client: float | None = setting(None, "Each worker's GPU share. Default: an even split.", ge=0)
     address: str | None = setting(None, "An existing Ray cluster, as `host:port`.")
-    threads: int = setting(1, "Torch threads of the server and of each client. It changes last bits.", ge=1)
+    threads: int = setting(1, "Torch threads of the server and of each client. It changes last bits.", ge=1, le=4096)
     fast: bool = setting(True, "Take the [fast paths](speed.md). They change last bits.")
     deterministic: bool = setting(False, "Use only deterministic kernels on a GPU.")
     tensorboard: bool = setting(False, "Also log to the run's `tensorboard` folder. Needs the extra of that name.")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from hero_flwr import lookup
+from hero_flwr import lookup, user_code
 from hero_flwr.config import DatasetSettings, Settings, validate
 from hero_flwr.datasets import store
 from hero_flwr.datasets.base import Dataset, Reader, Source
@@ -42,14 +42,22 @@ def resolve(settings: DatasetSettings) -> DatasetSettings:
 
 def load(settings: DatasetSettings) -> Dataset:
     """Read the dataset once, into the cache; later calls map the cached arrays."""
+    if not lookup.is_reference(settings.name):
+        return _load(settings, None)
+    reader_for(settings.name)  # it may extend sys.path, and so lead to more files
+    root = lookup.root(settings.name)
+    with user_code.pinned(code := user_code.code_of(root)):
+        return _load(settings, code.digest(code.roots.keys() & {root}))
+
+
+def _load(settings: DatasetSettings, code_digest: str | None) -> Dataset:
     reader = reader_for(settings.name)
     options = _options(reader, settings)
     if not reader.needs_files:
         with tempfile.TemporaryDirectory() as scratch:
             return _read(reader, Source(Path(scratch), options, Path(scratch)))
     path = _locate(reader, settings)
-    code = lookup.source_file(lookup.anchored(settings.name))
-    key = [reader.version, options.model_dump(mode="json"), code.read_text() if code else None]
+    key = [reader.version, options.model_dump(mode="json"), code_digest]
     with _explained(reader, path):
         return store.cached(reader.name, path, key, lambda scratch: _read(reader, Source(path, options, scratch)))
 

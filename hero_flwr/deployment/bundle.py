@@ -5,7 +5,8 @@ from pathlib import Path
 import yaml
 
 from hero_flwr import files
-from hero_flwr.engine.job import Job, with_code_files
+from hero_flwr.config.identity import with_code_files
+from hero_flwr.engine.job import Job
 from hero_flwr.errors import InputError
 from hero_flwr.flower_internals import build_fab
 from hero_flwr.streams.storage import FILES
@@ -47,10 +48,12 @@ def bundle(job: Job) -> bytes:
 
     def ship(file: Path) -> Path:
         place = Path("code", places.setdefault(file.parent, str(len(places))), file.name)
-        if file.name.startswith("test_") or file.name.endswith("_test.py"):
-            raise InputError(f"Flower sends no file named like a test, such as {file}. Rename it.")
-        if file.is_file():  # a file that only the sites have is named in their own site.yaml
-            contents[f"job/{place}"] = file.read_bytes()
+        # A file that only the sites have is named in their own site.yaml.
+        for path in job.code.reach(job.code.texts.keys() & {file.resolve()}):
+            if path.is_relative_to(folder := file.resolve().parent):
+                if path.name.startswith("test_") or path.name.endswith("_test.py"):
+                    raise InputError(f"Flower sends no file named like a test, such as {path}. Rename it.")
+                contents[f"job/{place.parent / path.relative_to(folder)}"] = job.code.texts[path]
         return place
 
     config = with_code_files(files.read(job.folder / "config.yaml"), ship)

@@ -19,7 +19,7 @@ SITE_BYTES = 600 << 20
 """A SuperNode, its SuperExec and a client process with torch, less the pages that they share."""
 
 
-def run(experiment: Experiment, folder: Path, runtime: Runtime) -> None:
+def run(experiment: Experiment, folder: Path, runtime: Runtime, fresh: bool = False) -> None:
     """The sites keep their state in the run folder, as in a simulation, so resume and export work alike."""
     clients, memory = experiment.config.stream.clients or 1, psutil.virtual_memory().total
     if clients * SITE_BYTES > memory:
@@ -28,7 +28,7 @@ def run(experiment: Experiment, folder: Path, runtime: Runtime) -> None:
             f"Set stream.clients to {memory // SITE_BYTES} or fewer, or use `hero run`."
         )
     folder = folder.absolute()
-    with runner.opened(experiment, folder) as job:
+    with runner.opened(experiment, folder, fresh, runtime.note) as job:
         if runner.is_finished(job):
             return runner.conclude(job)
     with tempfile.TemporaryDirectory(prefix="hero-kits-", ignore_cleanup_errors=True) as scratch:

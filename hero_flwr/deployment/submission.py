@@ -32,17 +32,19 @@ def experiment_for(kit: ServerKit, keys: Keys, stream: Path | None) -> Experimen
     return prepare_for_own_data(keys, count)
 
 
-def submit(kit: ServerKit, experiment: Experiment, folder: Path) -> bool:
+def submit(
+    kit: ServerKit, experiment: Experiment, folder: Path, fresh: bool = False, note: runner.Note = print
+) -> bool:
     """Start or resume the run, unless it is going on already. Returns False if it had finished before."""
     folder = folder.absolute()
     with server.control(kit) as api, files.lock(kit.work / "submit.lock", "Another run is being submitted.", 60):
         current = current_run(kit)
         if current and api.is_active(int(current["run"])):
-            if current["out"] != str(folder):
+            if fresh or current["out"] != str(folder):
                 raise InputError(f"The server is busy with {current['out']}. Wait, or end it with `hero deploy stop`.")
             runner.require_same_run(experiment, folder)
             return True
-        with runner.opened(experiment, folder) as job:
+        with runner.opened(experiment, folder, fresh, note) as job:
             if runner.is_finished(job):
                 runner.conclude(job)
                 return False

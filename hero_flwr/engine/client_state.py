@@ -1,15 +1,17 @@
 """A client's state between messages: immutable, numbered versions in files.
 
 Version n is `n.json`, which names one safetensors file for each entry. An entry that has not changed keeps
-its older file. Version 0 is the empty state and has no file.
+its older file. `n.json` has each file's checksum, and a mark that ties it to its run, client and version.
+Version 0 is the empty state and has no file.
 """
 
 import re
-from collections.abc import Iterable, Iterator, MutableMapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
 
-from hero_flwr import files, trees
+from hero_flwr import files, integrity, trees
 from hero_flwr.errors import RunError
 
 
@@ -22,7 +24,7 @@ class ClientState(MutableMapping[str, Any]):
 
     def __init__(self, folder: Path, version: int) -> None:
         self._folder, self._version = folder, version
-        self._saved = _manifest(folder, version)
+        self._saved, self._checksums = _manifest(folder, version)
         self._names = dict.fromkeys(self._saved)
         self._values: dict[str, Any] = {}
         self._raw: dict[str, bytes] = {}
@@ -31,8 +33,8 @@ class ClientState(MutableMapping[str, Any]):
         if name not in self._names:
             raise KeyError(name)
         if name not in self._values:
-            path = _existing(self._folder / self._saved[name])
-            self._raw[name] = path.read_bytes()
+            path = self._folder / self._saved[name]
+            self._raw[name] = _content(path, self._checksums)
             self._values[name] = trees.loads(self._raw[name], path)
         return self._values[name]
 
@@ -56,31 +58,59 @@ class ClientState(MutableMapping[str, Any]):
 
     def save(self, version: int) -> int:
         """Write `version` if anything has changed. Returns the version that now holds this state."""
-        entries = {}
+        entries, checksums = {}, dict(self._checksums)
         for number, name in enumerate(self._names):
-            content = trees.dumps(self._values[name]) if name in self._values else None
+            content = trees.dumps(self._values[name], f"state[{name!r}]") if name in self._values else None
             if content is None or content == self._raw.get(name):
                 entries[name] = self._saved[name]
             else:
                 entries[name] = f"{version}-{number}.safetensors"
+                checksums[entries[name]] = zlib.crc32(content)
                 files.write_bytes(self._folder / entries[name], content)
         if entries == self._saved:
             return self._version
-        files.write_json(self._folder / f"{version}.json", {"entries": entries})
+        path = self._folder / f"{version}.json"
+        manifest = {"entries": entries, "checksums": {file: checksums.get(file) for file in entries.values()}}
+        files.write_json(path, manifest | {"mark": _mark(path, manifest)})
         return version
 
 
 def prune(folder: Path, needed: Iterable[int], below: float) -> None:
     """Delete the files that no `needed` version uses. Versions from `below` up may belong to a later message."""
-    used = {name for version in needed for name in (f"{version}.json", *_manifest(folder, version).values())}
+    used = {name for version in needed for name in (f"{version}.json", *_manifest(folder, version)[0].values())}
     for path in folder.iterdir() if folder.is_dir() else ():
         number = re.match(r"\.?(\d+)[-.]", path.name)
         if number and int(number[1]) < below and path.name not in used:
             path.unlink(missing_ok=True)
 
 
-def _manifest(folder: Path, version: int) -> dict[str, str]:
-    return files.read(_existing(folder / f"{version}.json"))["entries"] if version else {}
+def require_intact(folder: Path, version: int) -> None:
+    entries, checksums = _manifest(folder, version)
+    for name in entries.values():
+        _content(folder / name, checksums)
+
+
+def _manifest(folder: Path, version: int) -> tuple[dict[str, str], dict[str, int | None]]:
+    """The file of each entry, and each file's checksum. State that release 0.1 wrote has no checksums."""
+    if not version:
+        return {}, {}
+    path = _existing(folder / f"{version}.json")
+    manifest = files.read(path)
+    mark = manifest.pop("mark", None)
+    if manifest.keys() != {"entries"} and mark != _mark(path, manifest):
+        raise integrity.damaged(path, "has been edited, or is another client's")
+    return manifest["entries"], manifest.get("checksums", {})
+
+
+def _mark(path: Path, manifest: Mapping[str, Any]) -> str:
+    return files.digest([path.parts[-3:], manifest])
+
+
+def _content(path: Path, checksums: Mapping[str, int | None]) -> bytes:
+    content = _existing(path).read_bytes()
+    if checksums.get(path.name) not in (None, zlib.crc32(content)):
+        raise integrity.damaged(path, "is damaged, or is another client's")
+    return content
 
 
 def _existing(path: Path) -> Path:

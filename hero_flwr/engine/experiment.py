@@ -1,15 +1,18 @@
 """From what the user set to a checked experiment, before any folder is touched."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from hero_flwr import datasets, lookup, streams
 from hero_flwr.config import Config, Settings, StreamSettings, validate
-from hero_flwr.config.reading import SWEEP_SECTIONS, Keys, flatten, nest
+from hero_flwr.config.reading import SWEEP_SECTIONS, Keys, flatten, method_part, nest
 from hero_flwr.config.sections import MethodChoice
 from hero_flwr.datasets import Dataset
+from hero_flwr.engine.provenance import Provenance
 from hero_flwr.errors import InputError, suggest
 from hero_flwr.methods import Method, method_for, methods
 from hero_flwr.streams import Stream
@@ -27,6 +30,8 @@ class Experiment:
     stream_is_given: bool = False
     tuned: Mapping[str, Any] = field(default_factory=dict)
     """For each key that a sweep chose, how it was chosen."""
+    provenance: Provenance | None = None
+    """The user's code. If it is None, the run reads it as it starts."""
 
 
 def method_settings(method: Method, config: Config) -> Settings:
@@ -56,13 +61,28 @@ def resolve_method(keys: Keys) -> Config:
 def _without_other_methods(keys: Keys) -> Keys:
     """What `gather` leaves of `per_method` is for other methods. A mistyped name there would never apply."""
     others = [key for key in keys if key.partition(".")[0] == "per_method"]
+    chosen = lookup.portable(str(keys.get("method.name", "")))
     for key in others:
-        name, _, rest = key.removeprefix("per_method").removeprefix(".").partition(".")
+        name, rest = method_part(key)
         if not rest:
             raise InputError(f"{key} must hold settings by method, as in per_method.fedprox.train.lr=0.1.")
-        if not lookup.is_reference(key) and name.lower() not in methods():
-            raise InputError(f"per_method.{name} names no method. {suggest(name, methods())}")
+        if not lookup.is_reference(name) and name.lower() not in methods():
+            known = [*methods(), *[chosen] * lookup.is_reference(chosen)]
+            own = " An own method goes by its file, as in my_file.py:METHOD." * lookup.is_reference(chosen)
+            raise InputError(f"per_method.{name} names no method. {suggest(name, known)}{own}")
+        if lookup.is_reference(name) and get_close_matches(lookup.portable(name), [chosen], cutoff=0.8):
+            require_own_method(name, [chosen], beside=str(keys["method.name"]))
     return {key: value for key, value in keys.items() if key not in others}
+
+
+def require_own_method(name: str, known: Sequence[str], beside: str = "") -> None:
+    """A `file.py:METHOD` under `per_method` must exist: where it says, or in the folder of the method `beside`."""
+    file = lookup.source_file(beside)
+    for reference in [name, *([str(file.parent / name)] if file else [])]:
+        with suppress(InputError):
+            method_for(reference)
+            return
+    raise InputError(f"per_method.{name} names no method. {suggest(name, known)}")
 
 
 def prepare(keys: Keys, stream_folder: Path | None = None) -> Experiment:

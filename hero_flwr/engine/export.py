@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from safetensors.torch import save
 
-from hero_flwr import datasets, files, lookup, streams
+from hero_flwr import datasets, files, integrity, lookup, streams
 from hero_flwr.carriers import Parcel
 from hero_flwr.engine import export_graphs, loop
 from hero_flwr.engine.client_state import ClientState
@@ -32,7 +32,14 @@ from hero_flwr.training.losses import Columns
 
 def export(folder: Path, out: Path, site_kit: Path | None = None) -> None:
     """Write all clients' models, or with `site_kit` only that site's. Clients with one model share its files."""
+    if (folder / "run.json").is_file():
+        integrity.require_intact(folder)
     job = Job.read(folder.absolute())
+    with job.pinned():
+        _export(job, folder, out, site_kit)
+
+
+def _export(job: Job, folder: Path, out: Path, site_kit: Path | None) -> None:
     checkpoint = read_checkpoint(job.folder)
     if checkpoint is None or not is_finished(job):
         raise InputError(f"The run in {folder} is not finished. Repeat its command to resume it.")
@@ -48,6 +55,9 @@ def export(folder: Path, out: Path, site_kit: Path | None = None) -> None:
         views = (ClientStream(dataset, stream.plan, stream.shards, client) for client in range(stream.plan.clients))
         sites = [Site(job, view, job.folder / "state") for view in views]
     descriptions = [Description.model_validate(site) for site in read_sites(job.folder, checkpoint)]
+    for site in sites:
+        if descriptions[site.client].code not in ("", site.own_code):
+            raise InputError(f"The code that {site.name}'s site.yaml names has changed since the run. Restore it.")
     strategy, context = loop.make_strategy(job, stream.plan, descriptions, checkpoint["strategy"])
     context.stage, context.round = stream.plan.stages - 1, checkpoint["round"]
     carriers = loop.evaluation_carriers(job, strategy)

@@ -1,12 +1,23 @@
 """An exception as the text that a user should read."""
 
 import errno
+import re
 import traceback
 
+from hero_flwr.config import Config
+from hero_flwr.config.reading import flatten
 from hero_flwr.errors import HeroError
 
+HUGE = 10**6
+"""A setting of this size is named as the likely cause when a number overflows or memory runs out."""
+_TOO_LARGE = re.compile(
+    "without overflow|Overflow when unpacking|size calculation overflowed|integer multiplication overflow"
+    "|can't allocate memory|out of memory|too large to convert|array is too big|Maximum allowed (dimension|size)"
+)
+"""How torch and NumPy word it. They raise RuntimeError, ValueError and TypeError alike."""
 
-def explain(error: BaseException) -> str:
+
+def explain(error: BaseException, config: Config | None = None) -> str:
     """A traceback only for what can be nothing but a bug, in a method or in the library."""
     if isinstance(error, HeroError):
         return str(error)
@@ -15,4 +26,16 @@ def explain(error: BaseException) -> str:
         return f"the disk is full, or a quota is reached{where}. Free some space"
     if isinstance(error, PermissionError):
         return f"access to {error.filename} is denied. Check its permissions"
+    if config and (cause := too_large(error, config)):
+        return cause
     return f"{type(error).__name__}: {error}\n{''.join(traceback.format_exception(error))}"
+
+
+def too_large(error: BaseException, config: Config) -> str | None:
+    """The cause and the fix, if a number has overflowed or memory has run out, and some setting is huge."""
+    keys = flatten(config.model_dump(include={"method", "train", "model"}))
+    huge = [f"{key}={value}" for key, value in keys.items() if isinstance(value, int | float) and abs(value) >= HUGE]
+    if not huge or not (isinstance(error, MemoryError | OverflowError) or _TOO_LARGE.search(str(error))):
+        return None
+    detail = str(error).partition("\n")[0][:200]
+    return f"a number is too large for its type or for memory ({detail}). Lower {' or '.join(huge)}"

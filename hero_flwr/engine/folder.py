@@ -1,27 +1,26 @@
 """The run folder: one run at a time, and never two experiments in one."""
 
 import dataclasses
+import itertools
+import time
 import uuid
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from hero_flwr import datasets, files, streams
+from hero_flwr import datasets, files, integrity, streams
 from hero_flwr.config import Config, TrainSettings
 from hero_flwr.config.base import source_of
+from hero_flwr.config.identity import identity
 from hero_flwr.config.reading import Keys, flatten
-from hero_flwr.engine.experiment import Experiment, require_same_data
-from hero_flwr.engine.job import Job, versions, with_code_files
+from hero_flwr.engine import provenance
+from hero_flwr.engine.cautions import cautions
+from hero_flwr.engine.experiment import Experiment, method_settings, require_same_data
+from hero_flwr.engine.job import Job, versions
 from hero_flwr.errors import InputError
-from hero_flwr.methods import Method, method_for
+from hero_flwr.methods import Method, method_for, methods
 
-
-def identity(settings: dict[str, Any]) -> Keys:
-    """The settings that decide the results. The others may change when a run resumes."""
-    keys = flatten(with_code_files(settings, lambda file: Path(file.name)))
-    free = ("engine.", "faults.", "versions.", "dataset.path")
-    last_bits = ("engine.threads", "engine.fast")
-    return {key: value for key, value in keys.items() if key in last_bits or not key.startswith(free)}
+FRESH = "To start again, add --fresh (fresh=True in Python), which sets the old results aside."
 
 
 def default_folder(experiment: Experiment) -> Path:
@@ -39,45 +38,94 @@ def locked(folder: Path, patience: float = 0.2) -> AbstractContextManager[None]:
     return files.lock(folder / ".lock", busy, patience)
 
 
+def set_aside(folder: Path, experiment: Experiment, within: Path | None = None) -> Path | None:
+    """Move the run in `folder`, if there is one, to the folder set-aside of `within`: by default, of its parent."""
+    if not (folder / "run.json").exists():
+        return None
+    folder, config = folder.resolve(), experiment.config
+    code = experiment.provenance.code.texts if experiment.provenance else ()
+    for path in (Path.cwd(), *code, *filter(None, [config.dataset.path, *config.model.weights.values()])):
+        if Path(path).resolve().is_relative_to(folder):
+            raise InputError(f"--fresh moves {folder}, and {path} is inside it. Give --out a new folder.")
+    name = (within or folder.parent) / files.SET_ASIDE / f"{folder.name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    targets = itertools.chain([name], (name.with_name(f"{name.name}-{number}") for number in itertools.count(2)))
+    with locked(folder):
+        try:
+            name.parent.mkdir(exist_ok=True)
+            moved = folder.rename(next(target for target in targets if not target.exists()))
+        except OSError as error:
+            raise InputError(f"Cannot move {folder} to {name.parent}: {error.strerror}. Use a new --out.") from None
+        folder.mkdir(exist_ok=True)  # a link may lead here
+    return moved
+
+
 def open_run(folder: Path, experiment: Experiment) -> Job:
     """Start a run in the locked folder, or take up the one that is there if it is the same experiment."""
     config, method = experiment.config, method_for(experiment.config.method.name)
+    origin = experiment.provenance or provenance.capture(config)
     for leftover in folder.glob(f".*{files.PARTIAL}"):
         leftover.unlink()
-    if (folder / "config.yaml").exists():
+    if has_begun(folder):
         require_same(folder, experiment)
-        if (folder / "results.csv").exists():
-            return dataclasses.replace(Job.read(folder), config=config)
+        record = files.read(folder / "run.json")
     else:
-        record = {"id": uuid.uuid4().hex, "own_data": experiment.stream is None}
+        record = {
+            "id": uuid.uuid4().hex,
+            "own_data": experiment.stream is None,
+            "settings": identity(config.model_dump()),
+            "code": origin.record(),
+            "commit": provenance.library_commit(),
+            "warnings": cautions(config, method),
+        }
         if experiment.stream and (tier := datasets.reader_for(config.dataset.name).tier):
             record["tier"] = tier
         files.write_json(folder / "run.json", record, indent=2)
         if experiment.stream:
             streams.save(experiment.stream, folder / "stream")
         files.write_yaml(folder / "method.yaml", _method_card(method, experiment))
+    if (folder / "results.csv").exists():
+        return Job(folder, record["id"], record["own_data"], config, method, method_settings(method, config))
+    if "code" in record:  # again on a resume, since the files may have moved, or have other comments
+        provenance.save_copy(origin.code, folder)
     files.write_yaml(folder / "config.yaml", {**config.model_dump(), "versions": versions()})
     return Job.read(folder)
 
 
+def has_begun(folder: Path) -> bool:
+    """config.yaml is the last file that a start writes. A run that has lost it must not be taken for a new one."""
+    return any((folder / name).exists() for name in ("config.yaml", "scores.csv", integrity.CHECKPOINT))
+
+
 def require_same(folder: Path, experiment: Experiment) -> None:
-    method = method_for(experiment.config.method.name)
+    integrity.require_intact(folder)
+    method, record = method_for(experiment.config.method.name), files.read(folder / "run.json")
     then = identity(files.read(folder / "config.yaml"))
     changes = differences(then, identity(experiment.config.model_dump()), method)
-    if not changes and (version := files.read(folder / "method.yaml")["version"]) != method.version:
+    if not changes and (version := files.read(folder / "method.yaml").get("version")) != method.version:
         changes = [f"the method's version was {version} and is now {method.version}"]
-    if files.read(folder / "run.json")["own_data"] != (experiment.stream is None):
+    if record.get("own_data") != (experiment.stream is None):
         changes = ["only one of the two runs has sites with their own data"]
-    if not changes and experiment.stream and experiment.dataset:
+    edits = (experiment.provenance or provenance.capture(experiment.config)).changes(record.get("code"))
+    if not changes and not edits and experiment.stream and experiment.dataset:
         saved = streams.load(folder / "stream")
-        require_same_data(saved, experiment.dataset)
+        try:
+            require_same_data(saved, experiment.dataset)
+        except InputError as error:
+            raise InputError(f"{error} {FRESH}") from None
         if experiment.stream_is_given and saved.hash != experiment.stream.hash:
             changes = ["--stream names another stream"]
-    if changes:
-        lines = "".join(f"\n  {change}" for change in changes)
-        raise InputError(
-            f"{folder} holds a run with other settings:{lines}\nRestore them to resume, or give --out a new folder."
-        )
+    if changes or edits:
+        raise InputError(f"{folder} holds a run with {what_differs(changes, edits, folder)} {FRESH}")
+
+
+def what_differs(settings: list[str], code: list[str], folder: Path) -> str:
+    """The part of a refusal that lists the changes since the run in `folder` began."""
+    kinds = " and ".join(["other settings"] * bool(settings) + ["other code"] * bool(code))
+    lines = "".join(f"\n  {change}" for change in [*code, *settings])
+    copy = f" The run's code is in {folder / provenance.COPIES}." * (
+        bool(code) and (folder / provenance.COPIES).exists()
+    )
+    return f"{kinds}:{lines}\nRestore them to resume, or give --out a new folder.{copy}"
 
 
 def differences(then: Keys, now: Keys, method: Method) -> list[str]:
@@ -122,6 +170,7 @@ def _method_card(method: Method, experiment: Experiment) -> dict[str, Any]:
         assumptions = dataclasses.replace(assumptions, pretrained=True)
     facts = method.facts() | {
         "assumptions": dataclasses.asdict(assumptions),
+        "own": method is not methods().get(method.name),
         "replay_method": method.assumptions.replay,
     }
     modality = (experiment.dataset or datasets.reader_for(config.dataset.name)).modality

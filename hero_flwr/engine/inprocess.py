@@ -4,7 +4,7 @@ import dataclasses
 
 from flwr.app import Context, Message, RecordDict
 
-from hero_flwr.engine import loop
+from hero_flwr.engine import loop, node
 from hero_flwr.engine.apps import client_app, server_app
 from hero_flwr.engine.job import Job
 from hero_flwr.engine.link import Runtime
@@ -12,11 +12,12 @@ from hero_flwr.flower_internals import FIRST_NODE, SERVER_NODE, DirectGrid
 
 
 def run(job: Job, runtime: Runtime) -> None:
+    node.forget_job()
     client = client_app(job.folder)
 
     def handle(message: Message) -> Message:
-        node = message.metadata.dst_node_id
-        return client(message, Context(0, node, {"partition-id": node - FIRST_NODE}, RecordDict(), {}))
+        target = message.metadata.dst_node_id
+        return client(message, Context(0, target, {"partition-id": target - FIRST_NODE}, RecordDict(), {}))
 
     server = server_app(lambda grid, _: loop.serve(grid, job, dataclasses.replace(runtime, serial=True)))
     server(DirectGrid(range(job.config.stream.clients or 0), handle), Context(0, SERVER_NODE, {}, RecordDict(), {}))

@@ -1,16 +1,18 @@
 """What server and clients both know of a run. They read it from a folder, so no message names code."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from platform import python_version
-from typing import Any
 
 import hero_flwr
-from hero_flwr import files, lookup
+from hero_flwr import files, integrity, user_code
 from hero_flwr.config import Config, Settings, validate
+from hero_flwr.config.identity import with_code_files
+from hero_flwr.engine import provenance
 from hero_flwr.engine.experiment import method_settings
 from hero_flwr.errors import InputError
 from hero_flwr.methods import Method, method_for
@@ -25,28 +27,32 @@ class Job:
     config: Config
     method: Method
     settings: Settings
+    code: user_code.Code = field(default_factory=user_code.Code)
+    """The user's files as the run has them. Editing the originals meanwhile changes nothing."""
 
     @classmethod
     def read(cls, folder: Path) -> "Job":
         if not (folder / "run.json").is_file():
             raise InputError(f"{folder} is not a run folder: it has no run.json. Name the --out of a run.")
         record, saved = files.read(folder / "run.json"), files.read(folder / "config.yaml")
+        if not str(record.get("id", "")).isalnum() or "own_data" not in record:
+            raise InputError(f"{folder / 'run.json'} is damaged: its id is not valid. Restore it from a copy.")
+        integrity.require_settings(folder, record, saved)
         saved.pop("versions", None)
         config = validate(Config, with_code_files(saved, lambda file: folder / file))
-        method = method_for(config.method.name)
-        if not str(record["id"]).isalnum():
-            raise InputError(f"{folder / 'run.json'} is damaged: its id is not valid. Restore it from a copy.")
-        return cls(folder, record["id"], record["own_data"], config, method, method_settings(method, config))
+        with user_code.pinned(provenance.read_copy(folder, record.get("code"))):
+            found = provenance.capture(config, inputs=False)
+        if changes := found.changes(record.get("code"), shared_only=True):
+            raise InputError(f"The code is not the run's: {'; '.join(changes)}. Restore the code that it began with.")
+        with found.pinned():
+            method = method_for(config.method.name)
+        return cls(
+            folder, record["id"], record["own_data"], config, method, method_settings(method, config), found.code
+        )
 
-
-def with_code_files(node: Any, change: Callable[[Path], Path]) -> Any:
-    """Settings in which the file of every `file.py:object` has gone through `change`."""
-    if isinstance(node, dict):
-        return {key: with_code_files(value, change) for key, value in node.items()}
-    if isinstance(node, list):
-        return [with_code_files(value, change) for value in node]
-    file = lookup.source_file(node) if isinstance(node, str) else None
-    return f"{change(file)}:{node.rpartition(':')[2]}" if file else node
+    def pinned(self) -> AbstractContextManager[None]:
+        """Whatever runs the user's code does so inside this."""
+        return user_code.pinned(self.code)
 
 
 @cache

@@ -1,11 +1,12 @@
 """A run's CSV logs and its checkpoint, which are committed together."""
 
 import os
+import zlib
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from hero_flwr import files, trees
+from hero_flwr import files, integrity, trees
 from hero_flwr.errors import RunError
 
 COLUMNS = {
@@ -19,7 +20,7 @@ SITES_FILE = "state/sites.safetensors"
 
 
 def checkpoint_file(folder: Path) -> Path:
-    return folder / "state" / "checkpoint.safetensors"
+    return folder / integrity.CHECKPOINT
 
 
 def read_checkpoint(folder: Path) -> dict[str, Any] | None:
@@ -28,13 +29,12 @@ def read_checkpoint(folder: Path) -> dict[str, Any] | None:
         return trees.loads(path.read_bytes(), path)
     if (folder / "results.csv").exists():
         raise RunError(
-            f"{path} is missing, as it is in a sweep with keep_state=false. "
-            "Restore it, or run the folder's config.yaml again with a new --out."
+            f"{path} is missing, as it is in a sweep with keep_state=false. Restore it, or repeat the run with --fresh."
         )
     timing = folder / "timing.csv"
     # The first checkpoint precedes round 1, so a log of a later round shows that there was one.
     if timing.exists() and any(line.split(",")[1:2] == ["1"] for line in timing.read_text().splitlines()):
-        raise RunError(f"{path} is missing. Restore it, or give --out a new folder to start again.")
+        raise RunError(f"{path} is missing. Restore it, or start again with --fresh.")
     return None
 
 
@@ -48,27 +48,29 @@ def read_sites(folder: Path, checkpoint: dict[str, Any]) -> list[dict[str, Any]]
         return checkpoint["sites"]
     path = folder / SITES_FILE
     if not path.exists():
-        raise RunError(f"{path} is missing. Restore it, or give --out a new folder to start again.")
+        raise RunError(f"{path} is missing. Restore it, or start again with --fresh.")
     return trees.loads(path.read_bytes(), path)
 
 
 class Journal:
-    """Rows wait in memory until `commit`. The checkpoint records each log's length, so that the rows of a
-    round that was cut short are dropped when the run resumes."""
+    """Rows wait in memory until `commit`. The checkpoint records each log's length and checksum, so that the rows
+    of a round that was cut short are dropped when the run resumes, and any other change is noticed."""
 
     def __init__(self, folder: Path, checkpoint: dict[str, Any] | None) -> None:
         self._folder = folder
         self._rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        self._seal: integrity.Seal | None = checkpoint.get("seal") if checkpoint else None
+        self._logs: dict[str, tuple[int, int]] = {}
         self.stage = self.round = 0
+        if checkpoint:
+            integrity.require_intact(folder)
         for name, columns in COLUMNS.items():
             path = folder / f"{name}.csv"
-            size = path.stat().st_size if path.exists() else 0
             if checkpoint is None:
                 files.write_bytes(path, files.csv_bytes([columns]))
-            elif size < checkpoint["logs"][name]:
-                raise RunError(f"{path} is shorter than at the last checkpoint. Restore it, or start in a new folder.")
             else:
                 os.truncate(path, checkpoint["logs"][name])
+            self._logs[name] = (path.stat().st_size, zlib.crc32(path.read_bytes()))
         for leftover in (folder / "state").glob(f".*{files.PARTIAL}"):
             leftover.unlink()
 
@@ -83,12 +85,18 @@ class Journal:
             file.write(files.csv_bytes([*header, (self.stage, self.round, client, event, detail)]))
 
     def commit(self, state: dict[str, Any]) -> None:
-        sizes = {}
-        for name in COLUMNS:
-            with (self._folder / f"{name}.csv").open("ab") as file:
-                if rows := self._rows.pop(name, None):
-                    file.write(files.csv_bytes(rows))
+        for name, (size, checksum) in self._logs.items():
+            content, path = files.csv_bytes(self._rows.pop(name, ())), self._folder / f"{name}.csv"
+            with path.open("ab") as file:
+                if file.tell() != size:
+                    raise integrity.damaged(path, "was changed while the run was writing it")
+                if content:
+                    file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
-                sizes[name] = file.tell()
-        files.write_bytes(checkpoint_file(self._folder), trees.dumps({**state, "round": self.round, "logs": sizes}))
+            self._logs[name] = (size + len(content), zlib.crc32(content, checksum))
+        self._seal = self._seal or integrity.seal(self._folder, files.read(self._folder / "run.json"))
+        self._seal["files"] |= {f"{name}.csv": list(measure) for name, measure in self._logs.items()}
+        sizes = {name: size for name, (size, _) in self._logs.items()}
+        whole = {**state, "round": self.round, "logs": sizes, "seal": self._seal}
+        files.write_bytes(checkpoint_file(self._folder), trees.dumps(whole, "checkpoint", shared=True))

@@ -9,13 +9,14 @@ from flwr.serverapp import Grid
 
 from hero_flwr import seeds, streams
 from hero_flwr.carriers import Carriers
-from hero_flwr.engine import compatibility, own_data
+from hero_flwr.engine import compatibility, own_data, provenance
 from hero_flwr.engine.failures import explain
 from hero_flwr.engine.job import Job
 from hero_flwr.engine.journal import Journal, read_checkpoint, read_sites, write_sites
 from hero_flwr.engine.link import Interrupted, Link, Runtime
 from hero_flwr.engine.messenger import Ledger, Messenger
 from hero_flwr.engine.protocol import Description, label
+from hero_flwr.engine.saved_strategy import SavedStrategy
 from hero_flwr.engine.usage import peak_memory_mb
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.strategies.base import ServerContext, Strategy
@@ -29,24 +30,30 @@ def serve(grid: Grid, job: Job, runtime: Runtime) -> None:
     journal = Journal(job.folder, checkpoint)
     journal.round = done = checkpoint["round"] if checkpoint else 0
     journal.stage = max(0, journal.round - 1) // job.config.stream.rounds
-    journal.event(None, "resumed" if checkpoint else "started", "")
+    journal.event(None, "resumed" if checkpoint else "started", provenance.library_commit() or "")
     try:
         link = Link(grid, job.config.stream.clients or 0, job.config.faults, runtime, journal.event)
         sites = link.join()
-        compatibility.check(job, sites)
+        with job.pinned():
+            compatibility.check(job, sites)
         if checkpoint:
             _require_same_sites(sites, read_sites(job.folder, checkpoint))
         elif job.own_data:
             streams.save(own_data.server_stream(job, sites), job.folder / "stream")
         write_sites(job.folder, [site.plain() for site in sites])
-        _Run(job, link, journal, sites, checkpoint).finish()
+        with job.pinned():
+            _Run(job, link, journal, sites, checkpoint).finish()
     except Exception as error:
         with suppress(OSError):  # the disk may be what is full
             journal.event(None, "stopped", explain(error))
         if isinstance(error, InputError):
             raise
         place = f"in round {journal.round}" if journal.round > done else f"before round {done + 1}"
-        cause = f"Interrupted {place}" if isinstance(error, Interrupted) else f"Stopped {place}: {explain(error)}"
+        cause = (
+            f"Interrupted {place}"
+            if isinstance(error, Interrupted)
+            else f"Stopped {place}: {explain(error, job.config)}"
+        )
         saved = f"Finished rounds are saved in {job.folder}, and the same command resumes."
         raise RunError(f"{cause.rstrip().rstrip('.')}.\n{saved}") from None
 
@@ -81,10 +88,12 @@ def evaluation_carriers(job: Job, strategy: Strategy[Any]) -> dict[int, Carriers
 def _require_same_sites(sites: Sequence[Description], before: Sequence[Mapping[str, Any]]) -> None:
     for site, old in zip(sites, before, strict=True):
         then = (old["fingerprint"], old["model"]["shapes"], old["model"].get("backbone", ""))
-        if (site.fingerprint, site.model.shapes, site.model.backbone) != then:
+        if (site.fingerprint, site.model.shapes, site.model.backbone) != then or old.get(
+            "code", site.code
+        ) != site.code:
             raise InputError(
                 f"{label(site.client, site.site)} has other data or another model than when the run began. "
-                "Restore them to resume, or give --out a new folder."
+                "Restore them to resume, or start again with --fresh."
             )
 
 
@@ -96,6 +105,7 @@ class _Run:
         stream = streams.load(job.folder / "stream")
         self.plan = stream.plan
         self.strategy, self.context = make_strategy(job, self.plan, sites, checkpoint and checkpoint["strategy"])
+        self.saved = SavedStrategy(self.strategy, lambda state: make_strategy(job, self.plan, sites, state)[0])
         self.messenger = Messenger(link, journal, self.plan, Ledger(**checkpoint["ledger"]) if checkpoint else Ledger())
         self.messenger.expected, self.messenger.check_reply = self.strategy.expected, self.strategy.check_reply
         sizes = stream.shards["train"].sizes
@@ -123,7 +133,7 @@ class _Run:
         wall, memory = time.perf_counter() - started, round(peak_memory_mb())
         self.journal.add("timing", "server", "compute", round(wall - self.messenger.waited, 6), memory, None)
         self.journal.add("timing", "server", "wall", round(wall, 6), memory, None)
-        self.messenger.commit({"strategy": self.strategy.state_dict()})
+        self.messenger.commit({"strategy": self.saved.state()})
 
     def _prelude(self) -> None:
         self.messenger.meter_introductions()

@@ -77,10 +77,11 @@ class Messenger:
                 raise RunError(f"the strategy must send a dict of carriers to a client of the stream, not to {client}")
             cacheable = {key: item.version for key, item in carriers.items() if getattr(item, "version", None)}
             fresh = [key for key, version in cacheable.items() if ledger.cached.get(client, {}).get(key) == version]
+            site = self.link.sites[client]
             headers[client] = Request(
                 exchange=name,
-                site=site_mark(self.link.sites[client].fingerprint, self.link.sites[client].model.name),
-                backbone=self.link.sites[client].model.backbone,
+                site=site_mark(site.fingerprint, site.model.name, site.code),
+                backbone=site.model.backbone,
                 stage=stage,
                 round=self.journal.round,
                 load=ledger.versions.get(client, 0),

@@ -6,7 +6,7 @@ import numpy as np
 from flwr.app import RecordDict
 
 from hero_flwr.carriers import records
-from hero_flwr.carriers.kinds import KINDS
+from hero_flwr.carriers.kinds import kind_named
 from hero_flwr.flower_internals import serialized_sizes
 
 
@@ -21,7 +21,7 @@ def measure(content: RecordDict, message_type: str) -> list[tuple[str, int, int]
     serialized: Counter[str] = Counter()
     for full_name, array in content.array_records["arrays"].items():
         carrier, _, name = full_name.partition("/")
-        row = f"{carrier}.ids" if name in KINDS[kinds[carrier]].ids else carrier
+        row = f"{carrier}.ids" if name in kind_named(kinds[carrier]).ids else carrier
         payload[row] += int(np.prod(array.shape)) * np.dtype(array.dtype).itemsize
         serialized[row] += sizes[full_name]
     return [*((row, payload[row], serialized[row]) for row in sorted(serialized)), ("framing", 0, framing)]

@@ -11,9 +11,9 @@ from flwr.app import ConfigRecord, RecordDict
 
 from hero_flwr import datasets, files, streams
 from hero_flwr.carriers import records
-from hero_flwr.config import Config, ModelSettings
+from hero_flwr.config import Config, ModelSettings, validate
 from hero_flwr.datasets import Dataset
-from hero_flwr.engine import own_data, usage
+from hero_flwr.engine import own_data, provenance, usage
 from hero_flwr.engine.experiment import require_same_data
 from hero_flwr.engine.failures import explain
 from hero_flwr.engine.job import Job, require_same_versions
@@ -23,11 +23,12 @@ from hero_flwr.engine.site_file import SiteFile, read_site_file
 from hero_flwr.errors import InputError
 from hero_flwr.models import ModelSpec, assign
 from hero_flwr.streams import ClientStream, Stream
+from hero_flwr.training.divergence import Diverged, tracing
 
 
 def reply_to(content: RecordDict, folder: Path, node_config: Mapping[str, Any]) -> RecordDict:
     """`folder` holds the job. `node_config` has `partition-id`, and in a deployment `site`, a site.yaml."""
-    started, client = time.perf_counter(), None
+    started, client, site = time.perf_counter(), None, None
     try:
         client = int(node_config["partition-id"])
         if "site" in node_config:
@@ -42,25 +43,38 @@ def reply_to(content: RecordDict, folder: Path, node_config: Mapping[str, Any]) 
             if client >= stream.plan.clients:
                 return records.pack({"spare": True}, {})
             site = Site(job, ClientStream(dataset, stream.plan, stream.shards, client), folder / "state")
-        header, carriers = records.unpack(content)
-        request = parse(Request, header)
-        if request.exchange == DESCRIBE:
-            return records.pack(site.describe().plain(), {})
-        answer, sent = site.answer(request, carriers)
-        reply = records.pack(answer.plain(), sent)
+        with site.job.pinned():
+            header, carriers = records.unpack(content)
+            request = parse(Request, header)
+            if request.exchange == DESCRIBE:
+                return records.pack(site.describe().plain(), {})
+            try:
+                answer, sent = site.answer(request, carriers)
+            except Diverged:
+                with tracing():  # a request gives the same answer again, this time with its cause
+                    site.answer(request, records.unpack(content)[1])
+                raise
+            reply = records.pack(answer.plain(), sent)
     except Exception as error:
-        failure = Failure(client=client, message=explain(error), bad_input=isinstance(error, InputError))
+        message = explain(error, site.job.config if site else None)
+        failure = Failure(client=client, message=message, bad_input=isinstance(error, InputError))
         return records.pack({"failure": failure.model_dump()}, {})
     used = {"seconds": time.perf_counter() - started, "peak_memory_mb": usage.peak_memory_mb()}
     reply["usage"] = ConfigRecord({**used, "worker": usage.worker_name()})
     return reply
 
 
+def forget_job() -> None:
+    """For a process that runs one job after another: the next message reads its job, and its code, anew."""
+    _shared.cache_clear()
+
+
 @lru_cache(maxsize=1)
 def _shared(folder: Path, *stamps: bytes) -> tuple[Job, Dataset, Stream]:
     """Read once in a worker, for as long as the files that `stamps` came from stay the same."""
     job, stream = Job.read(folder), streams.load(folder / "stream")
-    dataset = datasets.load(job.config.dataset)
+    with job.pinned():
+        dataset = datasets.load(job.config.dataset)
     require_same_data(stream, dataset)
     return job, dataset, stream
 
@@ -80,7 +94,15 @@ def open_site(job: Job, file: SiteFile) -> Site:
         stream = streams.load(job.folder / "stream")
         require_same_data(stream, dataset)
         view = ClientStream(dataset, stream.plan, stream.shards, file.client)
-    return Site(job, view, Path(file.state), file.name, own_model(job.config, file, clients), facts)
+    model = own_model(job.config, file, clients)
+    return Site(job, view, Path(file.state), file.name, model, facts, _own_code(file))
+
+
+def _own_code(file: SiteFile) -> str:
+    """A digest of the code that only this site has, and that the server therefore cannot record."""
+    named = {key: {"name": name} for key in ("model", "dataset") if (name := getattr(file, key).get("name"))}
+    digests = provenance.capture(validate(Config, named), inputs=False).digests
+    return files.digest(digests) if digests else ""
 
 
 def own_model(config: Config, file: SiteFile, clients: int) -> ModelSpec:

@@ -111,6 +111,8 @@ class Description(Header):
     model: ModelFacts
     samples: Count
     own_data: OwnData | None = None
+    code: Text = ""
+    """A digest of the model and the reader that a site's own site.yaml names."""
 
 
 def parse(kind: type[H], content: Any) -> H:
@@ -123,9 +125,9 @@ def parse(kind: type[H], content: Any) -> H:
         ) from None
 
 
-def site_mark(fingerprint: str, model: str) -> str:
-    """Changes when a site's data or model does."""
-    return files.digest([fingerprint, model])[:8]
+def site_mark(fingerprint: str, model: str, code: str = "") -> str:
+    """Changes when a site's data, model or own code does."""
+    return files.digest([fingerprint, model, *filter(None, [code])])[:8]
 
 
 def label(client: int | None, site: str = "") -> str:

@@ -34,6 +34,7 @@ class Site:
     name: str = ""
     own_model: ModelSpec | None = None
     own_data: OwnData | None = None
+    own_code: str = ""
 
     @property
     def client(self) -> int:
@@ -71,11 +72,12 @@ class Site:
             model=_model_facts[key],
             samples=int(self.stream.shards["train"].sizes[self.client].sum()),
             own_data=self.own_data,
+            code=self.own_code,
         )
 
     def answer(self, request: Request, carriers: Parcel) -> tuple[Answer, Parcel]:
         """The same request always gives the same answer, since it names the state that it starts from."""
-        if request.site != site_mark(self.stream.dataset.fingerprint, lookup.portable(self.model.name)):
+        if request.site != site_mark(self.stream.dataset.fingerprint, lookup.portable(self.model.name), self.own_code):
             raise RunError("its data or its model has changed since the run began. Restore them")
         state = ClientState(self.state_folder, request.load)
         carriers.update({name: state[f"cached/{name}"] for name in request.recall})

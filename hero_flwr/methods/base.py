@@ -1,9 +1,9 @@
 """The declaration of a method. It names its halves without importing them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from hero_flwr import lookup
 from hero_flwr.config import Config, Settings
@@ -11,8 +11,16 @@ from hero_flwr.errors import InputError
 
 Need = Literal["same_model", "same_head", "same_features", "batch_norm", "images", "graphs", "frozen_vit"]
 Track = Literal["", "personalized", "domain", "incremental", "online", "heterogeneous", "pretrained"]
+Fidelity = Literal["reference", "adapted", "approximation", "undeclared"]
 REPLAY_BUDGET = 250
 """The default `train.replay` of every replay method: FedCBDR's 500 samples a task, for 10 tasks and 20 clients."""
+
+
+class _Unstated(str):
+    """Equal to the default of `fidelity`, but told apart from the same word when a method states it."""
+
+
+_UNSTATED = cast(Fidelity, _Unstated("reference"))
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,8 @@ class Method:
     check: Callable[[Config, Any], None] | None = None
     """Given the config and the method's settings, raises InputError for what `needs` cannot express."""
     assumptions: Assumptions = Assumptions()
-    fidelity: Literal["reference", "adapted", "approximation"] = "reference"
+    fidelity: Fidelity = _UNSTATED
+    """How it relates to its authors' code. An own method that does not say is reported as `undeclared`."""
     differences: str = ""
     """How the method departs from its official code, and why."""
     version: int = 1
@@ -65,6 +74,7 @@ class Method:
         plain = {name: getattr(self, name) for name in names}
         return {
             **plain,
+            "fidelity": str(self.fidelity),
             "track": self.track,
             "needs": list(self.needs),
             "graphs": list(self.graphs),
@@ -92,4 +102,14 @@ def method_for(name: str) -> Method:
             f"method.name={name} is not a Method. Declare METHOD = hero_flwr.Method(name=..., strategy=..., "
             "client=...) and name that."
         )
-    return method
+    return _labelled(method, name)
+
+
+def _labelled(method: Method, reference: str) -> Method:
+    """A user's method passes for no built-in one, not even if it was made from one with `dataclasses.replace`."""
+    if any(method is ours for ours in methods().values()):
+        return method
+    is_copy = any((method.description, method.fidelity) == (o.description, o.fidelity) for o in methods().values())
+    fidelity = "undeclared" if is_copy or method.fidelity is _UNSTATED else method.fidelity
+    name = lookup.own_name(method.name, reference) if method.name.lower() in methods() else method.name
+    return replace(method, name=name, fidelity=fidelity)

@@ -9,14 +9,14 @@ from typing import Any
 
 from hero_flwr import files
 from hero_flwr.errors import InputError
-from hero_flwr.reports import comparisons, contents, markup, overview, studies
+from hero_flwr.reports import code_versions, comparisons, contents, markup, overview, studies
 from hero_flwr.reports.entries import Entry
 
 
 def render(entries: Sequence[Entry], out: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The content of report.json, and every other file but results.csv by its path."""
     families, runs = studies.arrange(entries), [entry.run for entry in entries if entry.run]
-    sections, warnings = contents.sections(families), _warnings(families, out)
+    sections, warnings = contents.sections(families), _warnings(entries, families, out)
     tables = [table for section in sections for table in section.tables]
     made = {
         "report.html": overview.html(sections, runs, warnings).encode(),
@@ -48,7 +48,7 @@ def remove_stale(out: Path, current: Sequence[str]) -> None:
                 (out / name).unlink(missing_ok=True)
 
 
-def _warnings(families: Sequence[studies.Family], out: Path) -> dict[str, list[str]]:
+def _warnings(entries: Sequence[Entry], families: Sequence[studies.Family], out: Path) -> dict[str, list[str]]:
     unfinished: dict[Path, str] = {}  # by folder, since a run of no track is in a study of each track
     repeats: dict[Path, str] = {}
     for study in (study for family in families for study in family.studies):
@@ -62,4 +62,6 @@ def _warnings(families: Sequence[studies.Family], out: Path) -> dict[str, list[s
         f"Jobs without a result ({len(unfinished)})": unfinished,
         f"Runs not counted, as another has their settings and seed ({len(repeats)})": repeats,
     }
-    return {title: list(lines.values()) for title, lines in found.items() if lines}
+    cautions = [text for entry in entries if entry.run for text in entry.run.record.get("warnings", ())]
+    sections = {title: list(lines.values()) for title, lines in found.items()} | code_versions.notes(entries, out)
+    return {title: lines for title, lines in (sections | {"Warnings": [*dict.fromkeys(cautions)]}).items() if lines}

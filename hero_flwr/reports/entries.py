@@ -10,6 +10,7 @@ from typing import Any
 from hero_flwr import files, lookup
 from hero_flwr.config.reading import Keys, flatten
 from hero_flwr.errors import InputError
+from hero_flwr.reports import code_versions
 from hero_flwr.reports.runs import Run
 
 PLACE = ("seed", "stream.alpha", "stream.rho")
@@ -32,6 +33,8 @@ class Entry:
     summary: Mapping[str, Any] = field(default_factory=dict)
     status: str = "done"
     error: str = ""
+    code: Mapping[str, str] | None = None
+    """Digests of the user's code by section, or None if none were recorded."""
 
     @property
     def cell(self) -> tuple[float, float]:
@@ -58,14 +61,15 @@ def find(roots: Sequence[Path]) -> list[Entry]:
     for root in roots:
         before = len(folders)
         for folder, subfolders, names in os.walk(root):
-            skipped = subfolders if "run.json" in names else ["tuning"] * ("sweep.json" in names)
+            skipped = subfolders if "run.json" in names else [files.SET_ASIDE, *["tuning"] * ("sweep.json" in names)]
             subfolders[:] = sorted(set(subfolders) - set(skipped))
             folders += [Path(folder).resolve()] * ({"run.json", "results.csv"} <= set(names))
             sweeps += [Path(folder).resolve()] * ("sweep.json" in names)
         if len(folders) == before:
             raise InputError(f"{root} holds no finished run. Name the --out of a run, or a folder of such runs.")
     finished = {folder: _finished(folder) for folder in dict.fromkeys(folders)}
-    return [*finished.values(), *(job for sweep in dict.fromkeys(sweeps) for job in _unfinished(sweep, finished))]
+    jobs = [job for sweep in dict.fromkeys(sweeps) for job in _unfinished(sweep, finished)]
+    return code_versions.told_apart([*finished.values(), *jobs])
 
 
 def _finished(folder: Path) -> Entry:
@@ -79,7 +83,9 @@ def _finished(folder: Path) -> Entry:
             "benchmark_version": run.stream["benchmark_version"],
             "method_version": run.method["version"],
         }
-        return Entry(folder, keys, _data(flatten({"dataset": run.config["dataset"]})), run.method, run, summary)
+        return Entry(
+            folder, keys, _data(flatten({"dataset": run.config["dataset"]})), run.method, run, summary, code=run.code
+        )
     except (KeyError, IndexError, TypeError) as error:
         raise InputError(
             f"The files in {folder} lack the field or rows {error}. Restore them as the run wrote them."
@@ -135,8 +141,8 @@ def _like_sibling(folder: Path, job: Mapping[str, Any], siblings: Sequence[tuple
         keys = changed(sibling[0])
         return sum(key.startswith(("dataset.", "stream.", "model.")) for key in keys), "method.name" in keys, len(keys)
 
-    blank = Entry(folder, {"metric": "accuracy"}, "", {})
-    listed, near = min(siblings, key=distance, default=({}, blank))
+    empty = Entry(folder, {"metric": "accuracy"}, "", {})
+    listed, near = min(siblings, key=distance, default=({}, empty))
     differing, keys, card = changed(listed), dict(near.keys), near.card
     if "method.name" in differing:
         keys = {key: value for key, value in keys.items() if not key.startswith("method")}
@@ -150,4 +156,6 @@ def _like_sibling(folder: Path, job: Mapping[str, Any], siblings: Sequence[tuple
     status = "failed" if job["status"] == "failed" else "pending" if job["status"] == "pending" else "lost"
     data = _data(own) if keys["fingerprint"] is None else near.data
     keys |= {key: job[key] for key in ("fingerprint", "method_version") if job.get(key) is not None}
-    return replace(blank, keys=keys, data=data, card=card, status=status, error=str(job.get("error") or ""))
+    return replace(
+        empty, keys=keys, data=data, card=card, status=status, error=str(job.get("error") or ""), code=job.get("code")
+    )

@@ -109,7 +109,8 @@ def costs(family: Family) -> list[Table]:
         }
         note = (
             "Communication is payload, summed over clients, with the exchanges at a stage's ends spread over its "
-            "rounds. Times compare only between runs on one idle machine."
+            "rounds. Times leave out rounds of warm-up, such as the first, "
+            "and compare only between runs on one idle machine."
         )
         filled = [(head, in_column(column, score)) for head, score in scores.items()]
         caption = f"Costs of a round on {column.title}: {SPREAD}."

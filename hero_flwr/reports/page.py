@@ -50,6 +50,8 @@ DETAILS = """{% for label, run in detailed %}{% set s = run.recalled.summary %}{
 <details{{ " open" if runs | length == 1 }}><summary>{{ label }}</summary>
 <p>{{ m.description }}. The {{ m.scored }} model is scored. Fidelity: {{ m.fidelity }}. {{ m.differences }}
 {% if m.get("upper_bound") %}<b>An upper bound: it breaks the protocol.</b>{% endif %}</p>
+{% for warning in run.record.get("warnings", ()) %}<p class="warning"><b>Warning:</b> {{ warning }}</p>{% endfor %}
+{% if s.code %}<p>Own code: <code>{{ s.code[:8] }}</code>, from {{ run.record.code.files | join(", ") }}.</p>{% endif %}
 <p>Assumes: {% for name, holds in m.assumptions.items() if holds is true %}{{ name }}{{ "," if not loop.last }}
 {% else %}nothing beyond FedAvg{% endfor %}{% if m.assumptions.server_information %}&middot; the server learns
 {{ m.assumptions.server_information }}{% endif %}</p>

@@ -1,6 +1,7 @@
 """One finished run, read from its folder and summed up."""
 
 import math
+import pkgutil
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +12,19 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from hero_flwr import __version__, files, lookup
+from hero_flwr import __version__, files, integrity, lookup
 from hero_flwr.config.sections import UNEVEN
 from hero_flwr.errors import InputError
 from hero_flwr.reports import metrics
 
 _SOURCES = ("scores.csv", "traffic.csv", "timing.csv", "wire.csv", "config.yaml", "method.yaml", "run.json")
+_FIGURES = {
+    "config.yaml": ("seed", "model", "replay"),
+    "scores.csv": ("afa", "af", "b10", "accuracy", "best_accuracy_on_test", "missing_scores", "validation_accuracy"),
+    "traffic.csv": ("serialized_bytes_up", "serialized_bytes_down", "payload_bytes_up", "payload_bytes_down"),
+    "timing.csv": ("wall_seconds",),
+}
+"""Columns of results.csv, by the file that they come from."""
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -45,7 +53,35 @@ class Run:
 
     @cached_property
     def method(self) -> dict[str, Any]:
-        return read(self.folder / "method.yaml")
+        """method.yaml. In that of release 0.1, a user's method could pass for a built-in or a verified one."""
+        card, name = read(self.folder / "method.yaml"), self.config["method"]["name"]
+        if "own" not in card and lookup.is_reference(name) and not name.startswith("hero_flwr."):
+            built_in = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parents[1] / "methods")])}
+            is_namesake = card["name"].lower() in built_in
+            if card["fidelity"] == "reference" and (is_namesake or not card.get("paper")):
+                card["fidelity"] = "undeclared"
+            card["name"] = lookup.own_name(card["name"], name) if is_namesake else card["name"]
+        return card
+
+    @property
+    def code(self) -> dict[str, str] | None:
+        """A digest of the user's code for each section that names some. None if the run recorded none."""
+        return self.record["code"]["digests"] if "code" in self.record else None
+
+    def require_intact(self, trust_record: bool = True) -> None:
+        """A finished run without a seal must at least still give the figures that it gave when it ended."""
+        integrity.require_intact(self.folder, self.config, trust_record)
+        if "seal" in self.record or not (self.folder / "results.csv").exists():
+            return
+        stored = self._stored().get("summary", {})
+        if stored.get("stream_hash", "") == self.record.get("stream_hash") and not self._is_current(self._stored()):
+            for name, keys in _FIGURES.items():
+                try:
+                    is_same = all(_close(stored[key], self.summary[key]) for key in keys if key in stored)
+                except (KeyError, IndexError, TypeError, ValueError):
+                    raise integrity.damaged(self.folder, "has a log or a card that is cut short") from None
+                if not is_same:
+                    raise integrity.damaged(self.folder / name, "no longer gives the figures of results.csv")
 
     @cached_property
     def record(self) -> dict[str, Any]:
@@ -85,9 +121,13 @@ class Run:
         return self.table("wire") if (self.folder / "wire.csv").exists() else None
 
     @cached_property
+    def events(self) -> pd.DataFrame:
+        has_events = (self.folder / "events.csv").exists()
+        return self.table("events") if has_events else pd.DataFrame(columns=["round", "client", "event"])
+
+    @cached_property
     def faults(self) -> list[dict[str, Any]]:
-        events = self.table("events") if (self.folder / "events.csv").exists() else pd.DataFrame(columns=["client"])
-        return events.dropna(subset="client").astype({"client": int}).to_dict("records")
+        return self.events.dropna(subset="client").astype({"client": int}).to_dict("records")
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -116,9 +156,11 @@ class Run:
             **self._costs(),
             "fidelity": self.method["fidelity"],
             "stream_hash": self.record["stream_hash"],
+            "code": files.digest(self.code) if self.code else None,
             "benchmark_version": stream["benchmark_version"],
             "method_version": self.method["version"],
             **{f"{name}_version": version for name, version in config["versions"].items()},
+            "hero_flwr_commit": self.record.get("commit"),
         }
         if row["metric"] == "ap":
             row |= metrics.molecule_figures(self.all_scores, self.table("diagnostics"))
@@ -128,24 +170,32 @@ class Run:
     @cached_property
     def details(self) -> dict[str, Any]:
         """The content of the run's report.json."""
-        return {
+        details = {
             "summary": self.summary,
             "accuracy_by_round": {str(number): float(value) for number, value in self.curves["test"].items()},
             "carriers": self.carriers.to_dict("records"),
             "assumptions": self.method["assumptions"],
             "checksum": self.checksum,
         }
+        return details | {"digest": _digest(details)}
 
     @cached_property
     def recalled(self) -> dict[str, Any]:
         """`details` as the run stored them, which spares reading its logs, unless a file has changed since."""
-        with suppress(InputError):
-            stored = files.read(self.folder / "report.json")
-            if stored.get("checksum") == self.checksum:
-                return stored
+        self.require_intact()
+        if self._is_current(stored := self._stored()) and stored.get("digest") == _digest(stored):
+            return stored
         details = self.details
         vars(self).pop("all_scores", None)  # a report over hundreds of runs need not hold every score
         return details
+
+    def _stored(self) -> dict[str, Any]:
+        with suppress(InputError):
+            return files.read(self.folder / "report.json")
+        return {}
+
+    def _is_current(self, stored: dict[str, Any]) -> bool:
+        return bool(stored.get("checksum") == self.checksum)
 
     @cached_property
     def checksum(self) -> int:
@@ -183,12 +233,39 @@ class Run:
         is_server = timing["client"].astype(str) == "server"
         server, clients = timing[is_server], timing[~is_server]
         training = clients[(clients["phase"] != "eval") & (clients["round"] > 0)]
+        rounds = self._timed_rounds(training)
+        training = training[training["round"].isin(rounds)]
         return {
             "wall_seconds": float(server[server["phase"] == "wall"]["seconds"].sum()),
             "client_seconds_per_round": float(training.groupby(["round", "client"])["seconds"].sum().mean()),
             "server_seconds_per_round": float(
-                server[(server["phase"] == "compute") & (server["round"] > 0)]["seconds"].mean()
+                server[(server["phase"] == "compute") & server["round"].isin(rounds)]["seconds"].mean()
             ),
             "server_peak_memory_mb": int(server["peak_memory_mb"].max()),
             "worker_peak_memory_mb": int(clients["peak_memory_mb"].max()),
         }
+
+    def _timed_rounds(self, training: pd.DataFrame) -> set[int]:
+        """The rounds that count as round time. Each kind of warm-up is left out as long as some round remains.
+
+        A method may have rounds of warm-up, in which it does other work. The first round after each start, and the
+        first of each worker, pays for imports and for reading the data.
+        """
+        rounds = set(training["round"])
+        starts = self.events[self.events["event"].isin(["started", "resumed"])]["round"]
+        for warm_up in (
+            {number for number in rounds if number <= self.config["method"].get("warmup_rounds", 0)},
+            {1, *(starts + 1)},
+            set(training.groupby("worker")["round"].min()),
+        ):
+            rounds = rounds - warm_up or rounds
+        return rounds
+
+
+def _digest(details: dict[str, Any]) -> str:
+    return files.digest({key: value for key, value in details.items() if key != "digest"})
+
+
+def _close(stored: Any, found: Any) -> bool:
+    are_floats = isinstance(stored, float) and isinstance(found, float)
+    return math.isclose(stored, found, abs_tol=1e-9) if are_floats else bool(stored == found)

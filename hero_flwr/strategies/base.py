@@ -19,6 +19,7 @@ from hero_flwr.config import Config, Settings
 from hero_flwr.datasets import Inputs
 from hero_flwr.models import Model, assign, build
 from hero_flwr.streams import Plan
+from hero_flwr.training import checkpointing
 from hero_flwr.training.runtime import choose_device
 
 S = TypeVar("S", bound=Settings)
@@ -43,7 +44,7 @@ class ServerContext:
 class Strategy(FlowerStrategy, Generic[S]):
     """Create state as attributes in `setup`. Every attribute not starting with _ is in each checkpoint.
 
-    Modules and optimizers are restored in place, so they must exist once `setup` has run. The global
+    Modules, optimizers and parameters are restored in place, so they must exist once `setup` has run. The global
     generators of torch and NumPy are seeded anew for each hook.
     """
 
@@ -89,17 +90,10 @@ class Strategy(FlowerStrategy, Generic[S]):
         """
 
     def state_dict(self) -> dict[str, Any]:
-        attributes = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return {
-            name: value.state_dict() if hasattr(value, "state_dict") else value for name, value in attributes.items()
-        }
+        return checkpointing.state_of(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        for name, value in state.items():
-            if hasattr(getattr(self, name, None), "load_state_dict"):
-                getattr(self, name).load_state_dict(value)
-            else:
-                setattr(self, name, value)
+        checkpointing.restore(self, state)
 
     # What hooks can use.
 

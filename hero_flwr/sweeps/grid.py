@@ -3,17 +3,18 @@
 import itertools
 import math
 import sys
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from hero_flwr import datasets, files, lookup
 from hero_flwr.config import Config, EngineSettings
-from hero_flwr.config.reading import Keys, Source, flatten, gather, layered, read
+from hero_flwr.config.reading import Keys, Source, flatten, gather, layered, method_part, read
 from hero_flwr.engine.board import require_tensorboard
-from hero_flwr.engine.experiment import resolve_method
-from hero_flwr.errors import InputError
-from hero_flwr.methods import method_for
+from hero_flwr.engine.experiment import require_own_method, resolve_method
+from hero_flwr.errors import HeroWarning, InputError, suggest
+from hero_flwr.methods import method_for, methods
 from hero_flwr.sweeps import axes
 from hero_flwr.sweeps.axes import Axes, Paths
 from hero_flwr.sweeps.jobs import Candidate, SweepJob, Tuning, title
@@ -44,6 +45,7 @@ def plan(source: Source, overrides: Keys) -> Grid:
     if not isinstance(keep_state, bool):
         raise InputError(f"keep_state={keep_state} cannot be used: it must be true or false.")
     branches = list(_branches(keys, top))
+    _require_swept_methods(keys, top, branches, read(source))
     if not any(branch.axes or branch.outer or branch.ranges for branch in branches):
         raise InputError("The config has nothing to sweep. Add an axis, such as sweep.seed=[0,1,2], or use `hero run`.")
     _require_few(sum(math.prod(map(len, branch.axes.values())) for branch in branches))
@@ -85,6 +87,24 @@ def _branches(keys: Keys, top: Keys) -> Iterator["_Branch"]:
         for key in inner.keys() & {"preset", "method.name"}:
             raise InputError(f"sweep.{key} belongs in the sweep's own config, not in a preset or under per_method.")
         yield _Branch(shared, base, own, values, inner, _ranges(own, inner))
+
+
+def _require_swept_methods(keys: Keys, top: Keys, branches: list["_Branch"], written: Keys) -> None:
+    """A part of `per_method` that no job takes is a mistake, unless an override has narrowed its method away.
+
+    A preset that the sweep extends may have parts for other built-in methods, so those only count in `top`.
+    """
+    listed = [*axes.listed(written.get("sweep.method.name")), written.get("method.name")]
+    listed += [branch.own.get("method.name", Config().method.name) for branch in branches]
+    known = {lookup.portable(str(name)).lower(): lookup.portable(str(name)) for name in listed if name}
+    for key in keys:
+        name = method_part(key)[0] if key.startswith("per_method.") else ""
+        if name and lookup.portable(name).lower() not in known:
+            if lookup.is_reference(name):
+                require_own_method(name, list(known.values()))
+            if key in top and (lookup.is_reference(name) or name.lower() in methods()):
+                text = f"per_method.{name} applies to no job of this sweep. {suggest(name, known.values())}"
+                warnings.warn(text, HeroWarning, stacklevel=1)
 
 
 def _ranges(keys: Keys, swept: Axes) -> Axes:

@@ -10,8 +10,9 @@ from typing import Any, Literal
 
 from hero_flwr import files, lookup
 from hero_flwr.config import Config
+from hero_flwr.config.identity import identity
 from hero_flwr.config.reading import Keys, flatten
-from hero_flwr.engine.folder import identity
+from hero_flwr.engine.provenance import Provenance
 from hero_flwr.methods import Method
 
 Status = Literal["pending", "done", "failed"]
@@ -51,6 +52,8 @@ class SweepJob:
     folder: str = ""
     status: Status = "pending"
     error: str | None = None
+    provenance: Provenance = field(default_factory=Provenance)
+    """The user's code, as it was when the sweep started."""
 
     @property
     def settings(self) -> Keys:
@@ -84,7 +87,8 @@ class SweepJob:
         ]
         name = slug("_".join([self.method.name, *filter(None, [self.setting]), *words]))
         entry = self.entry()
-        return f"{'tuning' if self.is_trial else 'jobs'}/{name}_{files.digest([place(entry), essence(entry)])[:10]}"
+        tag = files.digest([place(entry), essence(entry), *filter(None, [entry["code"]])])[:10]
+        return f"{'tuning' if self.is_trial else 'jobs'}/{name}_{tag}"
 
     def entry(self) -> dict[str, Any]:
         """The job as sweep.json lists it."""
@@ -97,9 +101,10 @@ class SweepJob:
             "settings": self.settings,
             "method": self.method.name,
             "method_version": self.method.version,
-            "fidelity": self.method.fidelity,
+            "fidelity": str(self.method.fidelity),
             "track": self.method.track,
             "fingerprint": self.fingerprint,
+            "code": dict(self.provenance.digests),
         }
         if self.tuning:
             entry["tuning"] = {"ranges": self.tuning.ranges, "on": self.tuning.on}

@@ -1,16 +1,19 @@
 """sweep.json: the jobs of a sweep's folder, over all the times that it was run."""
 
+import warnings
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from hero_flwr import files
-from hero_flwr.engine.folder import differences
-from hero_flwr.errors import InputError
+from hero_flwr.engine.experiment import Experiment
+from hero_flwr.engine.folder import FRESH, differences, has_begun, set_aside, what_differs
+from hero_flwr.engine.runner import require_whole_state
+from hero_flwr.errors import HeroError, HeroWarning, InputError
 from hero_flwr.sweeps.jobs import SweepJob, essence, place
 
 Entry = dict[str, Any]
-_OWN = {"streams", "jobs", "tuning", "report"}
+_OWN = {"streams", "jobs", "tuning", "report", files.SET_ASIDE}
 
 
 def locked(root: Path) -> AbstractContextManager[None]:
@@ -27,8 +30,10 @@ def is_done(root: Path, folder: str) -> bool:
 class Manifest:
     """Gives each job its folder: the one in which it was begun, or else a new one."""
 
-    def __init__(self, root: Path, jobs: list[SweepJob]) -> None:
-        self._root, self._jobs = root, jobs
+    def __init__(self, root: Path, jobs: list[SweepJob], fresh: bool = False) -> None:
+        self._root, self._jobs, self._fresh = root, jobs, fresh
+        self.outdated: dict[str, SweepJob] = {}
+        """With `fresh`: the folders that `set_aside` will move, and the job that takes the place of each."""
         self._file = root / "sweep.json"
         try:
             self._others = self._match(files.read(self._file)["jobs"] if self._file.exists() else [])
@@ -42,6 +47,21 @@ class Manifest:
 
     def save(self) -> None:
         files.write_json(self._file, {"jobs": [*self._entries.values(), *self._others]})
+
+    def place_anew(self, job: SweepJob) -> None:
+        """For a trial, or a job that is not listed. Its folder's name tells its settings and code."""
+        job.folder = job.new_folder()
+        if job.folder not in self.outdated and has_begun(self._root / job.folder):
+            self._is_intact(job, job.folder)
+
+    def holds(self, job: SweepJob) -> bool:
+        """Whether the job's folder has a run that it may go on from."""
+        return job.folder not in self.outdated and has_begun(self._root / job.folder)
+
+    def set_aside(self) -> None:
+        for folder, job in self.outdated.items():
+            set_aside(self._root / folder, Experiment(job.config, job.given, provenance=job.provenance), self._root)
+            (self._root / folder).rmdir()
 
     def _match(self, listed: list[Entry]) -> list[Entry]:
         """Returns the earlier jobs that this sweep does not name. They stay listed, and in the report."""
@@ -60,7 +80,7 @@ class Manifest:
             if earlier is not None and self._is_same(job, earlier):
                 job.folder = earlier["folder"]
             else:
-                job.folder = job.new_folder()
+                self.place_anew(job)
         return [
             entry | {"status": "done", "error": None} if is_done(self._root, folder) else entry
             for folder, entry in begun.items()
@@ -70,15 +90,43 @@ class Manifest:
         folder = Path(entry["folder"])
         if folder.parent != Path("jobs") or folder.name == "..":
             raise KeyError("folder")
-        return (self._root / folder / "config.yaml").exists()
+        return has_begun(self._root / folder)
 
     def _is_same(self, job: SweepJob, earlier: Entry) -> bool:
-        """Other settings are refused, unless the earlier job failed: then they are the cure, and start afresh."""
-        changes = differences(essence(earlier), essence(job.entry()), job.method)
-        if changes and (earlier["status"] != "failed" or is_done(self._root, earlier["folder"])):
-            lines = "".join(f"\n  {change}" for change in changes)
+        """A change is refused, unless the earlier job failed: then it is the cure, and the job starts anew."""
+        folder = self._root / earlier["folder"]
+        if not self._is_intact(job, earlier["folder"]):
+            return False
+        then = files.read(folder / "run.json").get("code")
+        changes, edits = differences(essence(earlier), essence(job.entry()), job.method), job.provenance.changes(then)
+        is_unknown = then is None and bool(job.provenance.digests)
+        if self._fresh and (changes or edits or is_unknown):
+            self.outdated[earlier["folder"]] = job
+            return False
+        if (changes or edits) and (earlier["status"] != "failed" or is_done(self._root, earlier["folder"])):
+            other = " You can also sweep over both values." * bool(changes)
             raise InputError(
-                f"{self._root} holds the job {job.title} with other settings:{lines}\n"
-                "Restore them to go on, sweep over both values, or give --out a new folder."
+                f"{self._root} holds the job {job.title} with {what_differs(changes, edits, folder)}{other} "
+                f"{FRESH} It repeats only the jobs that the change touches."
             )
-        return not changes
+        if is_unknown:
+            warnings.warn(
+                f"{self._root} has jobs from a release that kept no record of your code, so an edit since then "
+                "cannot be noticed. --fresh repeats them.",
+                HeroWarning,
+                stacklevel=1,
+            )
+        return not (changes or edits)
+
+    def _is_intact(self, job: SweepJob, folder: str) -> bool:
+        from hero_flwr.reports.runs import Run
+
+        try:
+            Run(self._root / folder).require_intact()
+            if self._fresh and not is_done(self._root, folder):
+                require_whole_state(self._root / folder)
+        except HeroError:
+            if not self._fresh:
+                raise
+            self.outdated[folder] = job
+        return folder not in self.outdated

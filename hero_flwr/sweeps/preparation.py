@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hero_flwr import datasets, files, streams
+from hero_flwr.config.identity import identity
 from hero_flwr.datasets import Dataset
 from hero_flwr.engine.experiment import Experiment, stream_settings
-from hero_flwr.engine.folder import identity
+from hero_flwr.engine.provenance import Provenance, capture
 from hero_flwr.engine.runner import rehearse
 from hero_flwr.errors import InputError
 from hero_flwr.sweeps.jobs import SweepJob
@@ -38,6 +39,17 @@ class Data:
         with _blamed(job):
             job.config = job.config.model_copy(update={"stream": stream_settings(job.config, dataset)})
         job.fingerprint = dataset.fingerprint
+
+
+def read_code(jobs: Sequence[SweepJob]) -> None:
+    """Once for the whole sweep, so that an edit while it runs reaches none of its jobs."""
+    read: dict[str, Provenance] = {}
+    for job in jobs:
+        key = job.config.model_dump_json(include={"method", "model", "dataset"})
+        if key not in read:
+            with _blamed(job):
+                read[key] = capture(job.config)
+        job.provenance = read[key]
 
 
 def write_streams(jobs: Sequence[SweepJob], data: Data, root: Path) -> int:
@@ -84,7 +96,9 @@ def require_room(sizes: dict[SweepJob, int], root: Path) -> None:
 
 @contextmanager
 def _blamed(job: SweepJob, hint: str = "") -> Iterator[None]:
+    """Work for one job: under its code, and with its name in any refusal."""
     try:
-        yield
+        with job.provenance.pinned():
+            yield
     except InputError as error:
         raise InputError(f"{error}{hint * ('dataset.path' in str(error))}\nThis is in the job {job.title}.") from None

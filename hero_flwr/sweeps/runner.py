@@ -1,8 +1,12 @@
 """A sweep from its planned jobs to its report."""
 
+import warnings
 from pathlib import Path
 
+from hero_flwr import files
 from hero_flwr.engine.board import Board
+from hero_flwr.engine.cautions import cautions
+from hero_flwr.errors import HeroWarning
 from hero_flwr.sweeps import preparation, tuning
 from hero_flwr.sweeps.grid import Grid
 from hero_flwr.sweeps.jobs import SweepJob
@@ -11,19 +15,25 @@ from hero_flwr.sweeps.schedule import Schedule, Watcher
 from hero_flwr.sweeps.worker import work
 
 
-def run(grid: Grid, root: Path, watcher: Watcher) -> Path | None:
+def run(grid: Grid, root: Path, watcher: Watcher, fresh: bool = False) -> Path | None:
     """Run what is left of the jobs, whose status is set as they end. Returns the report's page, if any has results."""
     data = preparation.Data(watcher.note)
+    preparation.read_code([*grid.jobs, *grid.trials])
     for job in [*grid.jobs, *grid.trials]:
         data.complete(job)
     with locked(root):
-        left, manifest = _take_up(grid, root)
+        left, manifest = _take_up(grid, root, fresh)
         trials = [trial for job in left if not job.tuned for trial in job.trials]  # finished ones as well
         streams = preparation.write_streams([*left, *dict.fromkeys(trials)], data, root)
         tuning.require_unseen_test_data(left, root)
         sizes = preparation.rehearse_all(left, data, root)
         if grid.keep_state:
             preparation.require_room(sizes, root)
+        for text in dict.fromkeys(text for job in grid.jobs for text in cautions(job.config, job.method)):
+            warnings.warn(text, HeroWarning, stacklevel=1)
+        manifest.set_aside()
+        if count := len(manifest.outdated):
+            watcher.note(f"{count:,} earlier run{'s are' if count > 1 else ' is'} now in {root / files.SET_ASIDE}.")
         watcher.note(_outlook(grid, left, streams))
         try:
             manifest.save()
@@ -34,16 +44,16 @@ def run(grid: Grid, root: Path, watcher: Watcher) -> Path | None:
         return _report(root, watcher)
 
 
-def _take_up(grid: Grid, root: Path) -> tuple[list[SweepJob], Manifest]:
+def _take_up(grid: Grid, root: Path, fresh: bool) -> tuple[list[SweepJob], Manifest]:
     """What is left to run, trials first. A job's folder, not the list, says whether it is done."""
-    manifest = Manifest(root, grid.jobs)
-    for job in grid.jobs:
+    manifest = Manifest(root, grid.jobs, fresh)
+    for job in filter(manifest.holds, grid.jobs):
         tuning.recall(job, root)
     trials = list(dict.fromkeys(trial for job in grid.jobs if not job.tuned for trial in job.trials))
     for trial in trials:
-        trial.folder = trial.new_folder()
+        manifest.place_anew(trial)
     for job in [*trials, *grid.jobs]:
-        if is_done(root, job.folder):
+        if manifest.holds(job) and is_done(root, job.folder):
             job.status = "done"
             if grid.engine.tensorboard and not (root / job.folder / "tensorboard").exists():
                 Board(root / job.folder).update()

@@ -64,9 +64,8 @@ class Schedule:
 
     def order(self, job: SweepJob) -> Order:
         keep_state = self._keep_state and not job.is_trial
-        return Order(
-            job.config, job.given, job.tuned, self.root / job.folder, self.root / job.stream_folder, keep_state
-        )
+        folder, stream = self.root / job.folder, self.root / job.stream_folder
+        return Order(job.config, job.given, job.tuned, folder, stream, keep_state, job.provenance)
 
     def finish(self, job: SweepJob, error: str | None) -> None:
         self._running.remove(job)

@@ -76,13 +76,15 @@ def _adopt(job: SweepJob, records: dict[str, Any]) -> None:
 
 def _score(candidate: Candidate, root: Path) -> float | None:
     """None if it diverged. Any other failure says nothing about the values, so no choice is made without them."""
+    from hero_flwr.reports.runs import Run
+
     failed = [trial for trial in candidate.trials if trial.status == "failed"]
     for trial in failed:
         if not _DIVERGED.search(trial.error or ""):
             raise RunError(f"Its tuning trial in {trial.folder} failed: {trial.error}")
     if failed:
         return None
-    scores = [files.read(root / trial.folder / "report.json")["summary"][METRIC] for trial in candidate.trials]
+    scores = [Run(root / trial.folder).recalled["summary"][METRIC] for trial in candidate.trials]
     if None in scores:
         raise RunError("A tuning trial has no validation sample. Raise tune_on.stream.validation.")
     return fmean(scores)

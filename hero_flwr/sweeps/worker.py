@@ -3,9 +3,10 @@
 import os
 import shutil
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from hero_flwr.engine import runner
 from hero_flwr.engine.experiment import Experiment, require_same_data
 from hero_flwr.engine.failures import explain
 from hero_flwr.engine.link import Runtime
+from hero_flwr.engine.provenance import Provenance
+from hero_flwr.errors import HeroWarning
 
 PROGRESS_SECONDS = 0.5
 ORPHAN_SECONDS = 60
@@ -31,6 +34,7 @@ class Order:
     folder: Path
     stream: Path
     keep_state: bool
+    provenance: Provenance = field(default_factory=Provenance)
 
 
 def work(order: Order, tick: Callable[[], None] = lambda: None) -> str | None:
@@ -49,10 +53,12 @@ def work(order: Order, tick: Callable[[], None] = lambda: None) -> str | None:
         _wait_for_orphan(order.folder)
         engine = order.config.engine.model_copy(update={"name": "inprocess", "address": None})
         config = order.config.model_copy(update={"engine": engine})
-        dataset, stream = datasets.load(config.dataset), streams.load(order.stream)
+        with order.provenance.pinned():
+            dataset, stream = datasets.load(config.dataset), streams.load(order.stream)
         require_same_data(stream, dataset)
-        experiment = Experiment(config, order.given, dataset, stream, True, order.tuned)
-        runner.run(experiment, order.folder, Runtime(progress=progress))
+        experiment = Experiment(config, order.given, dataset, stream, True, order.tuned, order.provenance)
+        with warnings.catch_warnings(action="ignore", category=HeroWarning):  # the sweep has issued them
+            runner.run(experiment, order.folder, Runtime(progress=progress))
         _progress_file(order.folder).unlink(missing_ok=True)
         if not order.keep_state:
             shutil.rmtree(order.folder / "state", ignore_errors=True)

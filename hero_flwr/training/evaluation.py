@@ -1,5 +1,7 @@
 """The one evaluator."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,6 +9,7 @@ from torch import Tensor, nn
 from hero_flwr.errors import RunError
 from hero_flwr.training.assays import average_precisions
 from hero_flwr.training.data import Shard
+from hero_flwr.training.divergence import where_not_finite
 from hero_flwr.training.fast_layers import fast_layers
 from hero_flwr.training.losses import Columns
 
@@ -18,7 +21,7 @@ def count_correct(predictor: nn.Module, shard: Shard, seen: Columns) -> int:
     correct = 0
     with fast_layers([predictor]):
         for batch in shard.in_order():
-            scores = _checked(seen.of(predictor(batch.x)))
+            scores = _checked(lambda x: seen.of(predictor(x)), batch.x)
             correct += int((seen.index[scores.argmax(1)] == batch.y).sum())
     return correct
 
@@ -27,13 +30,17 @@ def count_correct(predictor: nn.Module, shard: Shard, seen: Columns) -> int:
 def assay_precisions(predictor: nn.Module, shard: Shard) -> np.ndarray:
     """Each assay's average precision on multi-label data, or NaN where it has none."""
     predictor.to(shard.y.device).eval()
-    scores = [_checked(predictor(batch.x)) for batch in shard.in_order()]
+    scores = [_checked(predictor, batch.x) for batch in shard.in_order()]
     return average_precisions(torch.cat(scores or [shard.y]).cpu().numpy(), shard.y.cpu().numpy())
 
 
-def _checked(scores: Tensor) -> Tensor:
+def _checked(predict: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    scores = predict(x)
     if scores.isnan().any():
-        raise RunError("training diverged: the tensor of test scores is not finite. Lower train.lr")
+        raise RunError(
+            f"the tensor of test scores is not finite{where_not_finite(lambda: predict(x))}. "
+            "Check that code, and what `predictor` is given"
+        )
     return scores
 
 

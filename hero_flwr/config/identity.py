@@ -1,0 +1,26 @@
+"""Which settings decide a run's results."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from hero_flwr import lookup
+from hero_flwr.config.reading import Keys, flatten
+
+
+def identity(settings: dict[str, Any]) -> Keys:
+    """The settings that decide the results. The others may change when a run resumes."""
+    keys = flatten(with_code_files(settings, lambda file: Path(file.name)))
+    free = ("engine.", "faults.", "versions.", "dataset.path")
+    last_bits = ("engine.threads", "engine.fast")
+    return {key: value for key, value in keys.items() if key in last_bits or not key.startswith(free)}
+
+
+def with_code_files(node: Any, change: Callable[[Path], Path]) -> Any:
+    """Settings in which the file of every `file.py:object` has gone through `change`."""
+    if isinstance(node, dict):
+        return {key: with_code_files(value, change) for key, value in node.items()}
+    if isinstance(node, list):
+        return [with_code_files(value, change) for value in node]
+    file = lookup.source_file(node) if isinstance(node, str) else None
+    return f"{change(file)}:{node.rpartition(':')[2]}" if file else node

@@ -1,0 +1,1 @@
+"""The contract that every method must meet, the library's and users' alike. `hero check` runs it."""

@@ -1,0 +1,139 @@
+"""An object's attributes as saved state, and back: modules, optimizers and parameters are restored in place."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hero_flwr.errors import RunError
+
+MODES = "_modes"
+"""The entry for what a module's `state_dict` leaves out: which layers are in training mode, and which are frozen."""
+_SCALARS = (bool, int, float, str, type(None))
+
+
+def public(owner: object) -> dict[str, Any]:
+    return {name: value for name, value in vars(owner).items() if not name.startswith("_")}
+
+
+def state_of(owner: object) -> dict[str, Any]:
+    attributes = public(owner)
+    state = {name: _state_dict(value) if hasattr(value, "state_dict") else value for name, value in attributes.items()}
+    modes = {name: _modes(value) for name, value in attributes.items() if isinstance(value, nn.Module)}
+    return state | {MODES: modes} if modes else state
+
+
+def _state_dict(value: Any) -> Any:
+    return dict(value.state_dict()) if isinstance(value, nn.Module) else value.state_dict()
+
+
+def _modes(module: nn.Module) -> list[list[bool]]:
+    return [[layer.training for layer in module.modules()], [p.requires_grad for p in module.parameters()]]
+
+
+def restore(owner: object, state: Mapping[str, Any]) -> None:
+    """`owner` is as `setup` left it. A tensor that trains keeps its identity, since an optimizer may hold it."""
+    live = {id(tensor) for _, tensor, trains in _tensors(owner) if trains}
+    adopted: dict[int, Tensor] = {}
+
+    def adopt(saved: Any, present: Any) -> Any:
+        if isinstance(saved, Tensor):
+            if id(saved) not in adopted and id(present) in live and type(saved) is type(present):
+                live.remove(id(present))
+                present.grad, present.data = None, saved.data.to(present.device)
+                present.requires_grad_(saved.requires_grad)
+                present.grad = None if saved.grad is None else saved.grad.to(present.device)
+                adopted[id(saved)] = present
+            return adopted.get(id(saved), saved)
+        others = dict(_items(present))
+        changed = {key: new for key, item in _items(saved) if (new := adopt(item, others.get(key))) is not item}
+        if changed and type(saved) is tuple:
+            return tuple(changed.get(position, item) for position, item in enumerate(saved))
+        for key, item in changed.items() if isinstance(saved, dict | list) else ():
+            saved[key] = item
+        return saved
+
+    for name, saved in state.items():
+        present: Any = getattr(owner, name, None)
+        if hasattr(present, "load_state_dict") and saved is not None:
+            try:
+                present.load_state_dict(saved)
+            except (RuntimeError, ValueError, KeyError, TypeError) as error:
+                raise RunError(
+                    f"the attribute {name} of {type(owner).__name__} cannot be restored, as it no longer has the form "
+                    f"that `setup` gives it ({' '.join(str(error).split())[:300]}). Give it its final form in `setup`"
+                ) from None
+        elif name != MODES:
+            setattr(owner, name, adopt(saved, present))
+    for name, (training, trainable) in state.get(MODES, {}).items():
+        if isinstance(module := getattr(owner, name, None), nn.Module):
+            for layer, mode in zip(module.modules(), training, strict=False):
+                layer.training = mode
+            for parameter, mode in zip(module.parameters(), trainable, strict=False):
+                parameter.requires_grad_(mode)
+
+
+def wiring(owner: object) -> dict[str, object]:
+    """By attribute, what saving its values does not capture: its kind of object, and the tensors that it shares.
+
+    An object that has been restored must have the wiring of the one that was saved.
+    """
+    places, trained = defaultdict(list), set()
+    for path, tensor, trains in _tensors(owner):
+        if memory := _memory(tensor):
+            places[memory].append(path)
+            trained |= {memory} if trains else set()
+    links = defaultdict(set)
+    for paths in (places[memory] for memory in trained):
+        for path in paths:
+            links[path[0]].add((path, frozenset(paths)))
+    wires: dict[str, object] = {name: (None, found) for name, found in links.items()}
+    return wires | {name: (_form(value), links[name]) for name, value in public(owner).items()}
+
+
+def _form(value: Any) -> object:
+    if not isinstance(value, nn.Module):
+        return type(value) if hasattr(value, "state_dict") else None
+    layers = [
+        (
+            name,
+            type(layer).__name__,
+            [(key, repr(item)) for key, item in public(layer).items() if type(item) in _SCALARS],
+        )
+        for name, layer in value.named_modules()
+    ]
+    return layers, [(name, tensor.shape, tensor.dtype) for name, tensor in value.named_parameters()]
+
+
+def _memory(tensor: Tensor | np.ndarray) -> int:
+    if isinstance(tensor, np.ndarray):
+        return tensor.ctypes.data if tensor.size else 0
+    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else 0
+
+
+def _tensors(owner: object) -> Iterator[tuple[tuple[Any, ...], Any, bool]]:
+    """Every tensor and array with its path, and whether it trains. Of private attributes, only optimizers count."""
+
+    def within(value: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any, bool]]:
+        if isinstance(value, Tensor | np.ndarray):
+            yield path, value, isinstance(value, Tensor) and value.is_leaf and value.requires_grad
+        elif isinstance(value, nn.Module):
+            yield from (((*path, key), t, True) for key, t in (*value.named_parameters(), *value.named_buffers()))
+        elif isinstance(value, torch.optim.Optimizer):
+            stepped = (tensor for group in value.param_groups for tensor in group["params"])
+            yield from (((*path, position), tensor, True) for position, tensor in enumerate(stepped))
+        else:
+            for key, item in _items(getattr(value, "arrays", value)):
+                yield from within(item, (*path, key))
+
+    for name, value in vars(owner).items():
+        if not name.startswith("_") or isinstance(value, torch.optim.Optimizer):
+            yield from within(value, (name,))
+
+
+def _items(value: Any) -> list[tuple[Any, Any]]:
+    pairs = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list | tuple) else ()
+    return [(key, item) for key, item in pairs if type(item) not in _SCALARS]
