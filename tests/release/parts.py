@@ -2,6 +2,8 @@
 
 The activations are smooth, because a ReLU turns a difference in the last bit into another gradient. No bias precedes
 a BatchNorm, because its gradient is rounding noise, which Adam would scale up to a full step.
+
+The released code also runs this file, so it may import only names that b2a2cdf has.
 """
 
 from dataclasses import replace
