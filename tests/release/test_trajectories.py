@@ -75,3 +75,9 @@ def test_a_change_to_the_last_aggregation_alone_is_noticed(differences, monkeypa
     aggregate = strategy.aggregate
     monkeypatch.setattr(strategy, "aggregate", lambda self, replies: aggregate(self, replies[self.round_number == 6 :]))
     assert any(line.startswith("server weights") for line in differences("fedavg"))
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", cases.MECHANISMS)
+def test_the_recorded_run_depends_on_the_methods_own_mechanism(differences, name):
+    assert differences(name, cases.MECHANISMS[name])
