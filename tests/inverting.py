@@ -30,7 +30,7 @@ def server(method, known=(0, 1), **keys):
     return strategy
 
 
-def lesson(method, known=(0, 1), **keys):
+def carriers_sent(method, known=(0, 1), **keys):
     """What client 0 is sent."""
     strategy = server(method, known, **keys)
     if known:

@@ -7,16 +7,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from hero_flwr.carriers import Carriers, Parcel, Weights
-from hero_flwr.clients.taught import TaughtClient
+from hero_flwr.clients.families.distillation import DistillationClient
 from hero_flwr.errors import RunError
 from hero_flwr.methods.affcl import AFFCLSettings
+from hero_flwr.methods.affcl.flow import ConditionalFlow, plausibility
 from hero_flwr.training.data import Batch
-from hero_flwr.training.flows import ConditionalFlow, plausibility
 from hero_flwr.training.losses import soft_cross_entropy
 from hero_flwr.training.optimizers import Optimizer, make_optimizer
 
 
-class AFFCLClient(TaughtClient[AFFCLSettings]):
+class AFFCLClient(DistillationClient[AFFCLSettings]):
     """Makes three updates for each batch: of the flow, of the head on generated features, and of the classifier."""
 
     teacher_flow: ConditionalFlow | None = None
@@ -32,7 +32,7 @@ class AFFCLClient(TaughtClient[AFFCLSettings]):
         covered = set(self.columns.index.tolist())
         modelled = {*np.flatnonzero(carriers["classes"]["mask"]).tolist(), *self.task_classes}
         self.replayed, self.distilled = self.columns_of(modelled & covered), self.columns_of(self.known & covered)
-        self.rehearsed = self.columns_of(self.known)
+        self.teacher_columns = self.columns_of(self.known)
 
     def send(self) -> Carriers:
         return {**super().send(), "flow": Weights.of(self.flow)}
@@ -48,15 +48,15 @@ class AFFCLClient(TaughtClient[AFFCLSettings]):
         value = self.columns.cross_entropy(logits, batch.y)
         if self.teacher is None:
             return value
-        taught = self.teacher.features(batch.x)
-        value = value + self.settings.feature_kd * functional.mse_loss(features, taught)
-        return value + self._output_distillation(logits, taught)
+        teacher_features = self.teacher.features(batch.x)
+        value = value + self.settings.feature_kd * functional.mse_loss(features, teacher_features)
+        return value + self._output_distillation(logits, teacher_features)
 
     def flow_step(self, features: Tensor, labels: Tensor) -> None:
         """−mean log p(f | y) − k_last·mean log p(f′ | y′), with f′ from the last stage's flow."""
         count = len(labels)
         if self.teacher_flow is not None and self.settings.old_flow_weight:
-            old, old_labels, _ = self.teacher_flow.sample(self.rehearsed.index, count)
+            old, old_labels, _ = self.teacher_flow.sample(self.teacher_columns.index, count)
             features, labels = torch.cat([features, old]), torch.cat([labels, old_labels])
         surprise = -self.flow.log_density(features, labels)[0]
         value = (surprise[:count].sum() + self.settings.old_flow_weight * surprise[count:].sum()) / count
@@ -88,8 +88,8 @@ class AFFCLClient(TaughtClient[AFFCLSettings]):
         """Toward what the teacher's head makes of `features`, over the classes that both cover."""
         if self.teacher is None or not len(self.distilled.index):
             return 0.0
-        student, taught = self.distilled.of(logits), self.distilled.of(self.teacher.head(features))
-        return self.settings.output_kd * soft_cross_entropy(student, taught, self.settings.temperature)
+        student, teacher = self.distilled.of(logits), self.distilled.of(self.teacher.head(features))
+        return self.settings.output_kd * soft_cross_entropy(student, teacher, self.settings.temperature)
 
     @torch.no_grad()
     def _fixed_features(self, x: Tensor) -> Tensor:

@@ -4,13 +4,13 @@ import torch
 from torch import Tensor
 
 from hero_flwr.carriers import Arrays, Carriers, Parcel
-from hero_flwr.clients.data_free import PoolClient
+from hero_flwr.clients.families.data_free import PoolClient
 from hero_flwr.methods.can import CANSettings
+from hero_flwr.methods.can.expert_synthesis import class_hits
+from hero_flwr.methods.families.image_pool import cycle, pool_of
 from hero_flwr.training.data import Batch
 from hero_flwr.training.features import all_features
 from hero_flwr.training.losses import Columns, soft_cross_entropy
-from hero_flwr.training.navigation import class_hits
-from hero_flwr.training.pool import cycle, pool_of
 
 
 class CANClient(PoolClient[CANSettings]):

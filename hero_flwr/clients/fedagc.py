@@ -5,9 +5,9 @@ from torch import Tensor
 from hero_flwr.carriers import Parcel
 from hero_flwr.clients.fedavg import FedAvgClient
 from hero_flwr.methods.fedagc import FedAGCSettings
+from hero_flwr.methods.fedagc.gradient_correction import centroid_order, reconciled
 from hero_flwr.training.data import Batch
 from hero_flwr.training.features import all_features
-from hero_flwr.training.gradient_correction import centroid_order, reconciled
 from hero_flwr.training.vectors import gradient_vector, load_gradients
 
 

@@ -4,10 +4,10 @@ from torch import Tensor, nn
 from hero_flwr.carriers import Carriers, Parcel
 from hero_flwr.clients.fedavg import FedAvgClient
 from hero_flwr.methods.fedala import FedALASettings
-from hero_flwr.training.blending import Blend, has_settled, top_parameters
+from hero_flwr.methods.fedala.local_aggregation import Blend, has_settled, top_parameters
 from hero_flwr.training.data import Batch, Shard
+from hero_flwr.training.differentiation import differentiable_in_evaluation
 from hero_flwr.training.features import all_features
-from hero_flwr.training.sample_gradients import differentiable_in_evaluation
 
 
 class FedALAClient(FedAvgClient[FedALASettings]):

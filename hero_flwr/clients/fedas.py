@@ -5,10 +5,10 @@ from torch import Tensor, nn
 from hero_flwr.carriers import Arrays, Carriers, Parcel, Weights
 from hero_flwr.clients.base import Client
 from hero_flwr.methods.fedas import FedASSettings
+from hero_flwr.methods.fedas.feature_alignment import alignment_loss
 from hero_flwr.training import loop
 from hero_flwr.training.data import Batch, Shard
 from hero_flwr.training.fast_layers import fast_layers
-from hero_flwr.training.feature_alignment import alignment_loss
 from hero_flwr.training.features import mean_features
 from hero_flwr.training.optimizers import SGD
 from hero_flwr.training.sample_gradients import squared_gradient_norm

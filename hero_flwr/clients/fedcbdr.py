@@ -10,9 +10,9 @@ from hero_flwr import seeds
 from hero_flwr.carriers import Arrays, Carriers, Parcel, Samples
 from hero_flwr.clients.fedavg import FedAvgClient
 from hero_flwr.methods.fedcbdr import SECRET, FedCBDRSettings
+from hero_flwr.methods.fedcbdr.orthogonal_masks import RowMixer, random_orthogonal
 from hero_flwr.training.data import Batch
 from hero_flwr.training.features import all_features
-from hero_flwr.training.rotations import RowMixer, random_orthogonal
 
 
 class FedCBDRClient(FedAvgClient[FedCBDRSettings]):

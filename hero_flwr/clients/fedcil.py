@@ -4,13 +4,12 @@ from torch import Tensor, nn
 
 from hero_flwr.carriers import Arrays, Carriers, Parcel, Weights
 from hero_flwr.clients.fedavg import FedAvgClient
+from hero_flwr.methods.families.image_pool import PixelsToInputs, input_limits
+from hero_flwr.methods.families.synthesis import BETAS
 from hero_flwr.methods.fedcil import FedCILSettings
-from hero_flwr.training.acgan import ACGAN, LabelledGenerator, uniform_labels
+from hero_flwr.methods.fedcil.acgan import ACGAN, LabelledGenerator, consistency, uniform_labels
 from hero_flwr.training.data import Batch
-from hero_flwr.training.losses import kl_divergence
 from hero_flwr.training.optimizers import make_optimizer
-from hero_flwr.training.pool import Stretch, input_limits
-from hero_flwr.training.synthesis import BETAS
 from hero_flwr.training.vectors import trainable_parameters
 
 
@@ -58,7 +57,7 @@ class FedCILClient(FedAvgClient[FedCILSettings]):
             critic.param_groups[0]["betas"] = BETAS
         adam = torch.optim.Adam(self.generator.parameters(), self.settings.generator_lr, BETAS)
         networks = self.model, self.realness, self.generator
-        self.gan = ACGAN(*networks, Stretch(self.limits), self.columns, critic, adam, self.settings.new_weight)
+        self.gan = ACGAN(*networks, PixelsToInputs(self.limits), self.columns, critic, adam, self.settings.new_weight)
         return self.gan
 
     def loss(self, batch: Batch) -> Tensor:
@@ -89,13 +88,3 @@ class FedCILClient(FedAvgClient[FedCILSettings]):
             "classes": Arrays.of(mask=self.current),
             "limits": Arrays.of(limits=self.limits),
         }
-
-
-def consistency(real: Tensor, twins: Tensor, shared: Tensor, own: Tensor, labels: Tensor) -> Tensor:
-    """c1, c2 and c3, from D's logits. Both sides of each divergence have a gradient.
-
-    `twins` are for the global generator's images of the real samples' labels. `shared` and `own` are for its
-    images of `labels`, and for the client's generator's.
-    """
-    c2 = kl_divergence(real, twins, detach=False) if len(real) else real.new_zeros(())
-    return torch.stack([kl_divergence(own, shared, detach=False), c2, nn.functional.cross_entropy(shared, labels)])

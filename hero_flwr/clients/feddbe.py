@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from hero_flwr.carriers import Arrays, Carriers, Parcel
 from hero_flwr.clients.fedavg import FedAvgClient
 from hero_flwr.methods.feddbe import FedDBESettings
+from hero_flwr.methods.feddbe.feature_bias import Offset, mean_penalty, running_mean
 from hero_flwr.models import Model
 from hero_flwr.training.data import Batch
-from hero_flwr.training.feature_bias import Offset, mean_penalty, running_mean
 
 
 class FedDBEClient(FedAvgClient[FedDBESettings]):
@@ -31,13 +31,15 @@ class FedDBEClient(FedAvgClient[FedDBESettings]):
 
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
-        self.agreed = self.tensor(carriers["feature_mean"]["mean"])
+        self.consensus_mean = self.tensor(carriers["feature_mean"]["mean"])
 
     def trainable(self) -> list[nn.Module]:
         return [self.model, self.offset]
 
     def loss(self, batch: Batch) -> Tensor:
-        return self._cross_entropy(batch, shifted=True) + self.settings.kappa * mean_penalty(self.mean, self.agreed)
+        return self._cross_entropy(batch, shifted=True) + self.settings.kappa * mean_penalty(
+            self.mean, self.consensus_mean
+        )
 
     def predictor(self, carriers: Parcel) -> nn.Module:
         super().receive(carriers)

@@ -5,8 +5,8 @@ from torch import Tensor
 from hero_flwr.carriers import Arrays, Carriers, Parcel
 from hero_flwr.clients.lg_fedavg import LGFedAvgClient
 from hero_flwr.methods.fedgen import FedGenSettings
+from hero_flwr.methods.fedgen.feature_generator import FeatureGenerator
 from hero_flwr.training.data import Batch
-from hero_flwr.training.layers import FeatureGenerator
 from hero_flwr.training.losses import Columns
 
 
@@ -21,8 +21,8 @@ class FedGenClient(LGFedAvgClient[FedGenSettings]):
         self.generator = generator.to_empty(device=self.device).requires_grad_(False)
         carriers["generator"].load_into(self.generator)
         self.prior, self.draws = carriers["prior"]["prior"], self.rng("generator")
-        taught = {*self.columns.index.tolist(), *np.flatnonzero(self.prior).tolist()}
-        self.taught = Columns(sorted(taught), classes, self.device)
+        covered = {*self.columns.index.tolist(), *np.flatnonzero(self.prior).tolist()}
+        self.generated_columns = Columns(sorted(covered), classes, self.device)
 
     def loss(self, batch: Batch) -> Tensor:
         loss = super().loss(batch)
@@ -31,7 +31,7 @@ class FedGenClient(LGFedAvgClient[FedGenSettings]):
     def generated_loss(self) -> Tensor:
         """It also covers classes that only other clients have seen."""
         drawn = self.generator.draw(self.prior, self.config.train.batch_size, self.draws)
-        return self.taught.cross_entropy(self.model.head(self.generator(drawn.x, drawn.y)), drawn.y)
+        return self.generated_columns.cross_entropy(self.model.head(self.generator(drawn.x, drawn.y)), drawn.y)
 
     def send(self) -> Carriers:
         counts = np.bincount(self.shard.y.cpu().numpy(), minlength=self.inputs.classes)

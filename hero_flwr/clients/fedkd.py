@@ -7,9 +7,9 @@ from torch.nn import functional
 
 from hero_flwr import seeds
 from hero_flwr.carriers import CarrierError, Carriers, Factored, Parcel
-from hero_flwr.clients.mutual import MutualClient
+from hero_flwr.clients.families.mutual_learning import MutualClient
 from hero_flwr.methods.fedkd import FedKDSettings
-from hero_flwr.training.compression import compress, restore
+from hero_flwr.methods.fedkd.svd_compression import compress, restore
 from hero_flwr.training.data import Batch
 from hero_flwr.training.layers import seeded_linear
 

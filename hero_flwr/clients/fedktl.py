@@ -7,8 +7,8 @@ from torch.nn import functional
 from hero_flwr.carriers import Carriers, Parcel, Prototypes
 from hero_flwr.clients.base import Client
 from hero_flwr.methods.fedktl import FedKTLSettings
+from hero_flwr.methods.fedktl.etf import FrameClassifier, angular_margin_loss
 from hero_flwr.training.data import Batch
-from hero_flwr.training.etf import FrameClassifier, angular_margin_loss
 from hero_flwr.training.loop import batch_norms, clip_each
 from hero_flwr.training.prototypes import ClassMeans
 

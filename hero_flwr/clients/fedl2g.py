@@ -7,8 +7,8 @@ from hero_flwr import seeds
 from hero_flwr.carriers import Carriers, ClassRows, Parcel
 from hero_flwr.clients.base import Client
 from hero_flwr.methods.fedl2g import FedL2GSettings
+from hero_flwr.methods.fedl2g.lookahead import lookahead_gradient
 from hero_flwr.training.data import Batch, Shard
-from hero_flwr.training.lookahead import lookahead_gradient
 from hero_flwr.training.loop import clip_each
 from hero_flwr.training.losses import masked_squared_error
 

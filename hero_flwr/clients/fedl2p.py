@@ -6,14 +6,14 @@ from hero_flwr.carriers import Carriers, Parcel, Weights
 from hero_flwr.clients.fedavg import FedAvgClient
 from hero_flwr.errors import RunError
 from hero_flwr.methods.fedl2p import FedL2PSettings
+from hero_flwr.methods.fedl2p.hypergradients import TensorRates, direct_gradients, implicit_gradients
+from hero_flwr.methods.fedl2p.input_statistics import InputStatistics, input_statistics
+from hero_flwr.methods.fedl2p.meta_nets import MetaNets
+from hero_flwr.methods.fedl2p.mixed_norms import mixed_norms
 from hero_flwr.training import loop
 from hero_flwr.training.data import Batch, Shard
+from hero_flwr.training.differentiation import twice_differentiable
 from hero_flwr.training.fast_layers import fast_layers
-from hero_flwr.training.hypergradients import TensorRates, direct_gradients, implicit_gradients
-from hero_flwr.training.input_statistics import InputStatistics, input_statistics
-from hero_flwr.training.lookahead import twice_differentiable
-from hero_flwr.training.meta_nets import MetaNets
-from hero_flwr.training.mixed_norms import mixed_norms
 from hero_flwr.training.vectors import trainable_parameters
 
 STEEP_LOSS, STEEP_CLIP = 100.0, 0.5

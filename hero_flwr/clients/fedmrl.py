@@ -1,40 +1,25 @@
 from functools import cached_property
 
-import torch
 from torch import Tensor, nn
 
 from hero_flwr import seeds
 from hero_flwr.carriers import AuxiliaryModel, Carriers, Parcel
 from hero_flwr.clients.base import Client
 from hero_flwr.methods.fedmrl import FedMRLSettings
-from hero_flwr.models import Model
+from hero_flwr.methods.fedmrl.fusion import FusedModel, narrowed
 from hero_flwr.training.data import Batch
-from hero_flwr.training.layers import narrowed, seeded_linear
-
-
-class Fused(nn.Module):
-    """The private head on r = Π(concat(g(x), f(x)))."""
-
-    def __init__(self, model: Model, auxiliary: Model, projector: nn.Module) -> None:
-        super().__init__()
-        self.model, self.auxiliary, self.projector = model, auxiliary, projector
-
-    def features(self, x: Tensor) -> Tensor:
-        return self.projector(torch.cat([self.auxiliary.features(x), self.model.features(x)], 1))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.model.head(self.features(x))
+from hero_flwr.training.layers import seeded_linear
 
 
 class FedMRLClient(Client[FedMRLSettings]):
     """L = CE(h(r), y) + CE(h_a(r[:d]), y). The projector Π stays with the client."""
 
     @cached_property
-    def fused(self) -> Fused:
+    def fused(self) -> FusedModel:
         narrow, width, seed = self.settings.auxiliary_dim, self.model.width, self.config.seed
         auxiliary = narrowed(self.new_auxiliary_model(), narrow, self.inputs.classes, seed).to(self.device)
         projector = seeded_linear(narrow + width, width, seeds.derive(seed, "init", "projector"))
-        return Fused(self.model, auxiliary, self.keep("projector", projector))
+        return FusedModel(self.model, auxiliary, self.keep("projector", projector))
 
     def receive(self, carriers: Parcel) -> None:
         carriers["auxiliary"].load_into(self.fused.auxiliary)

@@ -3,9 +3,9 @@ from torch import Tensor
 from hero_flwr.carriers import Parcel
 from hero_flwr.clients.fedavg import FedAvgClient
 from hero_flwr.methods.fedssi import FedSSISettings
+from hero_flwr.methods.fedssi.synaptic_intelligence import SurrogatePath, stiffness
 from hero_flwr.training import loop
 from hero_flwr.training.data import Batch
-from hero_flwr.training.synaptic import SurrogatePath, stiffness
 from hero_flwr.training.vectors import flatten, trainable_parameters
 
 

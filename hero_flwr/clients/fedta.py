@@ -6,11 +6,11 @@ from torch import Tensor, nn
 from hero_flwr.carriers import Arrays, Carriers, Parcel, Prototypes, Weights
 from hero_flwr.clients.base import Client
 from hero_flwr.methods.fedta import FedTASettings
+from hero_flwr.methods.fedta.tail_anchors import NearestAnchoredPrototype, PromptedModel, TailAnchors, contrastive_loss
 from hero_flwr.training.data import Batch, Shard
 from hero_flwr.training.features import all_features
 from hero_flwr.training.losses import Columns
 from hero_flwr.training.prototypes import ClassMeans
-from hero_flwr.training.tail_anchors import NearestAnchored, Prompted, Tail, contrastive_loss
 
 
 class FedTAClient(Client[FedTASettings]):
@@ -19,13 +19,15 @@ class FedTAClient(Client[FedTASettings]):
     keeps_model = False
 
     @cached_property
-    def prompted(self) -> Prompted:
+    def prompted(self) -> PromptedModel:
         s = self.settings
-        return Prompted(self.model, s.prompts, s.prompt_length, s.chosen, self.config.seed).to(self.device)
+        return PromptedModel(self.model, s.prompts, s.prompt_length, s.chosen, self.config.seed).to(self.device)
 
     @cached_property
-    def tail(self) -> Tail:
-        return self.keep("tail", Tail(self.settings.anchors, self.model.width, self.inputs.classes, self.config.seed))
+    def tail(self) -> TailAnchors:
+        return self.keep(
+            "tail", TailAnchors(self.settings.anchors, self.model.width, self.inputs.classes, self.config.seed)
+        )
 
     def receive(self, carriers: Parcel) -> None:
         carriers["weights"].load_into(self.prompted)
@@ -79,4 +81,4 @@ class FedTAClient(Client[FedTASettings]):
 
     def predictor(self, carriers: Parcel) -> nn.Module:
         self.receive(carriers)
-        return NearestAnchored(self.prompted, self.tail, *self.prototypes.dense(self.inputs.classes))
+        return NearestAnchoredPrototype(self.prompted, self.tail, *self.prototypes.dense(self.inputs.classes))

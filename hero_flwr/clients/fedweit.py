@@ -5,11 +5,17 @@ from torch import Tensor, nn
 
 from hero_flwr.carriers import Carriers, Parcel, Sparse
 from hero_flwr.clients.base import Client
+from hero_flwr.methods.families.task_networks import Ensemble
 from hero_flwr.methods.fedweit import FedWeITSettings
+from hero_flwr.methods.fedweit.decomposition import (
+    DecomposedWeight,
+    TaskParts,
+    Tensors,
+    decomposed_weights,
+    strongest_units,
+)
 from hero_flwr.training.data import Batch
-from hero_flwr.training.decomposition import DecomposedWeight, TaskParts, Tensors, decomposed_weights, strongest_units
 from hero_flwr.training.losses import Columns
-from hero_flwr.training.submodels import Ensemble
 
 
 class FedWeITClient(Client[FedWeITSettings]):

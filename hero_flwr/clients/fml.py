@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from hero_flwr.clients.mutual import MutualClient
+from hero_flwr.clients.families.mutual_learning import MutualClient
 from hero_flwr.methods.fml import FMLSettings
 from hero_flwr.training.data import Batch
 

@@ -4,9 +4,9 @@ from torch import Tensor, nn
 from hero_flwr.carriers import Arrays, Carriers, Parcel
 from hero_flwr.clients.fedavg import FedAvgClient
 from hero_flwr.methods.fot import FOTSettings
+from hero_flwr.methods.fot.subspaces import matrix_layers, sketch_inputs
 from hero_flwr.training.data import Batch
 from hero_flwr.training.loop import batch_norms
-from hero_flwr.training.subspaces import matrix_layers, sketch_inputs
 
 
 class FOTClient(FedAvgClient[FOTSettings]):

@@ -1,13 +1,11 @@
-import math
-
 from torch import Tensor, nn
 from torch.nn import functional
 
 from hero_flwr.carriers import Arrays, Carriers, Parcel, Weights
-from hero_flwr.clients.data_free import PoolClient
+from hero_flwr.clients.families.data_free import PoolClient
 from hero_flwr.methods.lander import LanderSettings
+from hero_flwr.methods.lander.losses import balance, bounding_loss
 from hero_flwr.training.data import Batch
-from hero_flwr.training.losses import bounding_loss
 
 
 class LanderClient(PoolClient[LanderSettings]):
@@ -62,9 +60,3 @@ class LanderClient(PoolClient[LanderSettings]):
             first_epoch = self.losses[: len(self.losses) // self.config.train.epochs]
             carriers["loss"] = Arrays.of(total=float(sum(first_epoch)))
         return carriers
-
-
-def balance(old: int, new: int) -> tuple[float, float]:
-    """The factors (1 + 1/u)/v of the current task and u·v of the earlier ones."""
-    u, v = math.log2((old + new) / 2 + 1), math.sqrt(old / (old + new))
-    return (1 + 1 / u) / v, u * v

@@ -5,13 +5,14 @@ import torch
 from torch import Tensor
 
 from hero_flwr.carriers import Arrays, Carriers, Parcel
-from hero_flwr.clients.prototyping import PrototypingClient, binary_cross_entropy, relative_to_group
+from hero_flwr.clients.families.proxy import ProxyClient
+from hero_flwr.methods.families.weighted_losses import binary_cross_entropy, relative_to_group
 from hero_flwr.methods.lga import LGASettings
 from hero_flwr.training.data import Batch
 from hero_flwr.training.features import all_features
 
 
-class LGAClient(PrototypingClient[LGASettings]):
+class LGAClient(ProxyClient[LGASettings]):
     """λ·(L_CB + L_SD), both weighted by (1 − σ(z_y))^(t / (t + 1)) over its mean in the sample's task."""
 
     def weights(self, gaps: Tensor, batch: Batch) -> Tensor:
@@ -19,7 +20,7 @@ class LGAClient(PrototypingClient[LGASettings]):
         weights = relative_to_group(gaps ** (self.position / (self.position + 1)), tasks)
         return weights.clamp(self.settings.min_weight, self.settings.max_weight)
 
-    def taught_loss(self, own: Tensor, logits: Tensor, targets: Tensor, weights: Tensor | None) -> Tensor:
+    def loss_with_teacher(self, own: Tensor, logits: Tensor, targets: Tensor, weights: Tensor | None) -> Tensor:
         return self.settings.lam * (own + binary_cross_entropy(logits, targets, weights))
 
     def on_spread(self, carriers: Parcel) -> Carriers:

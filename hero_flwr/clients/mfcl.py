@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from hero_flwr.carriers import Parcel
-from hero_flwr.clients.data_free import DataFreeClient
+from hero_flwr.clients.families.data_free import DataFreeClient
 from hero_flwr.methods.mfcl import MFCLSettings
-from hero_flwr.training.conv_generators import input_generator
+from hero_flwr.methods.mfcl.model_inversion import input_generator
 from hero_flwr.training.data import Batch
 from hero_flwr.training.losses import Columns
 

@@ -7,15 +7,15 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from hero_flwr.carriers import Parcel
-from hero_flwr.clients.graph_replay import GraphReplayClient
+from hero_flwr.clients.families.graph_replay import GraphReplayClient
 from hero_flwr.errors import InputError
 from hero_flwr.graph_extra import library
 from hero_flwr.methods.motion import MotionSettings
+from hero_flwr.methods.motion.coarsening import NodeMerge, coarse_size, coarsen_molecule
+from hero_flwr.methods.motion.reservoir import Reservoir
 from hero_flwr.models.graph_inputs import Nodes
-from hero_flwr.training.coarsening import Merge, coarse_size, coarsen_molecule
 from hero_flwr.training.data import Batch
 from hero_flwr.training.features import all_features
-from hero_flwr.training.reservoir import Reservoir
 
 
 class MotionClient(GraphReplayClient[MotionSettings]):
@@ -58,7 +58,7 @@ class MotionClient(GraphReplayClient[MotionSettings]):
         protected = self._reservoir("protected", min(self.settings.reservoir, budget))
         protected.offer(range(len(self.memory), len(union)), self.rng("reservoir"))
         size = min(budget, max(len(protected.held), coarse_size(len(union), self.settings.reduction)))
-        merge = Merge.of(all_features(self.model, union), union.x.edges, size, protected.held, self.rng("experts"))
+        merge = NodeMerge.of(all_features(self.model, union), union.x.edges, size, protected.held, self.rng("experts"))
         labels = one_hot(union.y, self.inputs.classes).float()
         labels[: len(self.memory)] = self.state.get("soft_labels", labels[:0])
         self.state["soft_labels"] = labels = merge.mean(labels)

@@ -11,11 +11,11 @@ from hero_flwr import seeds
 from hero_flwr.carriers import Arrays, Carriers, Parcel, Weights
 from hero_flwr.clients.base import Client
 from hero_flwr.methods.ofcl import OFCLSettings
+from hero_flwr.methods.ofcl.augmentations import flip_and_rotate
+from hero_flwr.methods.ofcl.uncertainty import balanced_choice, bregman_information, perturbed_logits
 from hero_flwr.training import loop
 from hero_flwr.training.data import Batch, Shard, batch_sizes
 from hero_flwr.training.fast_layers import fast_layers
-from hero_flwr.training.uncertainty import balanced_choice, bregman_information, perturbed_logits
-from hero_flwr.training.views import flip_and_rotate
 
 
 class OFCLClient(Client[OFCLSettings]):

@@ -3,16 +3,16 @@ import torch
 from torch import Tensor
 
 from hero_flwr.carriers import Arrays, Carriers, Parcel, Prototypes, Weights
-from hero_flwr.clients.adapting import AdaptingClient
+from hero_flwr.clients.families.adapters import AdapterClient
+from hero_flwr.methods.families.adapters import Scoring
 from hero_flwr.methods.pfedmxf import PFedMxFSettings
+from hero_flwr.methods.pfedmxf.frequencies import FrequencyAdapter, slot_positions, weight_change
 from hero_flwr.models.frozen import vit_of
-from hero_flwr.training.adapters import Scoring
 from hero_flwr.training.data import Batch
-from hero_flwr.training.frequencies import FrequencyAdapter, slot_positions, weight_change
 from hero_flwr.training.vectors import cosines
 
 
-class PFedMxFClient(AdaptingClient[PFedMxFSettings]):
+class PFedMxFClient(AdapterClient[PFedMxFSettings]):
     """Trains the coefficients of its own slot and the rows of its task, by cross-entropy on scaled cosines."""
 
     def read_adapter(self, carriers: Parcel) -> FrequencyAdapter:

@@ -1,15 +1,15 @@
 from torch import Tensor
 
 from hero_flwr.carriers import Carriers, Parcel, Prototypes, Weights
-from hero_flwr.clients.adapting import AdaptingClient
+from hero_flwr.clients.families.adapters import AdapterClient
+from hero_flwr.methods.families.adapters import Scoring
 from hero_flwr.methods.pilora import PILoRASettings
-from hero_flwr.training.adapters import Scoring
+from hero_flwr.methods.pilora.incremental_lora import IncrementalLoRA, distances
 from hero_flwr.training.data import Batch
-from hero_flwr.training.incremental_lora import IncrementalLoRA, distances
 from hero_flwr.training.prototypes import ClassMeans
 
 
-class PILoRAClient(AdaptingClient[PILoRASettings]):
+class PILoRAClient(AdapterClient[PILoRASettings]):
     """L = CE(−D, y) + λ·D_y + γ·Σ_i |A_i·Aᵀ|₁ + β·|A|₁, where D is the distance to each class's prototype."""
 
     adapter: IncrementalLoRA

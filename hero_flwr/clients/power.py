@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from hero_flwr.carriers import Carriers, ClassRows, Parcel, Prototypes
-from hero_flwr.clients.graph_replay import GraphReplayClient
+from hero_flwr.clients.families.graph_replay import GraphReplayClient
 from hero_flwr.methods.power import PowerSettings
+from hero_flwr.methods.power.class_gradients import GradientEncoder
+from hero_flwr.methods.power.coverage import best_covering
 from hero_flwr.models.graph_inputs import Nodes
-from hero_flwr.training.class_gradients import GradientCode
-from hero_flwr.training.coverage import best_covering
 from hero_flwr.training.data import Batch, Shard
 from hero_flwr.training.features import all_features
 
@@ -44,7 +44,7 @@ class PowerClient(GraphReplayClient[PowerSettings]):
 
     def _class_gradients(self) -> Carriers:
         """Each class's count, and its mean raw features in code, once in a task."""
-        code = GradientCode(self.inputs.shape[0], self.inputs.classes, self.config.seed).to(self.device)
+        code = GradientEncoder(self.inputs.shape[0], self.inputs.classes, self.config.seed).to(self.device)
         shard: Any = self.shard[:0] if self.state.get("sent") == self.position else self.shard
         self.state["sent"] = self.position
         classes, counts = shard.y.unique(return_counts=True)

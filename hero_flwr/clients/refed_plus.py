@@ -3,7 +3,8 @@ import torch
 
 from hero_flwr.carriers import Parcel
 from hero_flwr.clients.fedavg import FedAvgClient
-from hero_flwr.methods.refed_plus import ReFedSettings, global_pull
+from hero_flwr.methods.families.global_pull import global_pull
+from hero_flwr.methods.refed_plus import ReFedSettings
 from hero_flwr.training import loop
 from hero_flwr.training.data import Shard
 from hero_flwr.training.optimizers import SGD

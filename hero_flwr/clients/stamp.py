@@ -4,9 +4,9 @@ from torch import nn
 
 from hero_flwr.carriers import Parcel, Weights
 from hero_flwr.clients.fedavg import FedAvgClient
+from hero_flwr.methods.families.gradient_matching import GradientMatching
 from hero_flwr.methods.stamp import StampSettings
 from hero_flwr.training.data import Shard
-from hero_flwr.training.gradient_matching import Matching
 from hero_flwr.training.herding import herding_order
 from hero_flwr.training.memory import ReplayMemory
 from hero_flwr.training.vectors import load_parameters, parameter_vector
@@ -25,7 +25,7 @@ class StampClient(FedAvgClient[StampSettings]):
             self.descend(coreset, settings.coreset_epochs or self.config.train.epochs)
             members.append(Weights.of(self.model))
             vectors.append(parameter_vector(self.model))
-        matching = Matching(
+        matching = GradientMatching(
             settings.client_kappa, settings.client_solver_steps, settings.solver_lr, settings.client_solver_momentum
         )
         direction, shares = matching.direction(torch.stack(vectors).sub_(start))

@@ -13,15 +13,15 @@ from hero_flwr import seeds
 from hero_flwr.carriers import Arrays, Carriers, Parcel, Samples
 from hero_flwr.clients.base import Client
 from hero_flwr.methods.tagfed import TagFedSettings
+from hero_flwr.methods.tagfed.group_model import group_loss
+from hero_flwr.methods.tagfed.layer_outputs import LayerOutput
+from hero_flwr.methods.tagfed.submodels import SubModelOptimizer, SubModels, cubic_ramp
 from hero_flwr.models import build
 from hero_flwr.training import loop
 from hero_flwr.training.data import Batch, batch_sizes
 from hero_flwr.training.evaluation import count_correct
-from hero_flwr.training.group_model import group_loss
-from hero_flwr.training.layer_outputs import LayerOutput
 from hero_flwr.training.losses import Columns
 from hero_flwr.training.optimizers import SGD, Optimizer
-from hero_flwr.training.submodels import SubModelOptimizer, SubModels, cubic_ramp
 
 
 class TagFedClient(Client[TagFedSettings]):

@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from hero_flwr.clients.data_free import PoolClient
+from hero_flwr.clients.families.data_free import PoolClient
 from hero_flwr.methods.target import TargetSettings
 from hero_flwr.training.data import Batch
 

@@ -2,11 +2,6 @@ from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
 
 
-def global_pull(lam: float) -> float:
-    """q, by which a half-personal model v follows the global w: its gradient gains q·(v − w)."""
-    return (1 - lam) / (2 * lam)
-
-
 class ReFedSettings(Settings):
     lam: float = setting(
         0.5,

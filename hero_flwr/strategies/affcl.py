@@ -3,11 +3,11 @@ from collections.abc import Sequence
 from hero_flwr.carriers import Arrays, Carrier, Carriers, Reply, Weights
 from hero_flwr.errors import InputError
 from hero_flwr.methods.affcl import MAX_WIDTH, AFFCLSettings
-from hero_flwr.strategies.teaching import TeachingFedAvg
-from hero_flwr.training.flows import ConditionalFlow
+from hero_flwr.methods.affcl.flow import ConditionalFlow
+from hero_flwr.strategies.families.distillation import DistillationFedAvg
 
 
-class AFFCL(TeachingFedAvg[AFFCLSettings]):
+class AFFCL(DistillationFedAvg[AFFCLSettings]):
     """Averages the flow like the classifier, and freezes a copy of both when a stage ends."""
 
     def setup(self) -> None:
@@ -31,5 +31,5 @@ class AFFCL(TeachingFedAvg[AFFCLSettings]):
         super().aggregate(replies)
         self.flow = self._weighted_mean(replies, "flow")
 
-    def prepare_lesson(self) -> dict[str, Carrier]:
-        return {**super().prepare_lesson(), "teacher_flow": self.flow}
+    def prepare_teacher(self) -> dict[str, Carrier]:
+        return {**super().prepare_teacher(), "teacher_flow": self.flow}

@@ -13,7 +13,7 @@ from flwr.common import log
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy as FlowerStrategy
 
-from hero_flwr import seeds
+from hero_flwr import aliases, seeds
 from hero_flwr.carriers import Carrier, Carriers, Reply, records
 from hero_flwr.config import Config, Settings
 from hero_flwr.datasets import Inputs
@@ -95,6 +95,7 @@ class Strategy(FlowerStrategy, Generic[S]):
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        state = aliases.migrated(self, state)
         for name, value in state.items():
             if hasattr(getattr(self, name, None), "load_state_dict"):
                 getattr(self, name).load_state_dict(value)

@@ -6,14 +6,14 @@ from torch import Tensor
 
 from hero_flwr.carriers import Arrays, Carrier, Carriers, Reply, Weights
 from hero_flwr.methods.can import CANSettings
+from hero_flwr.methods.can.expert_synthesis import NavigatedSynthesis, allocation, class_hits, expertise
+from hero_flwr.methods.families.image_pool import PixelsToInputs, pool_of, quantised
 from hero_flwr.models import Model
-from hero_flwr.strategies.holding import require_room
+from hero_flwr.strategies.families.memory_limit import require_room
 from hero_flwr.strategies.target import Target
 from hero_flwr.training.data import Shard
 from hero_flwr.training.features import all_features
 from hero_flwr.training.losses import Columns
-from hero_flwr.training.navigation import NavigatedSynthesis, allocation, class_hits, expertise
-from hero_flwr.training.pool import Stretch, pool_of, quantised
 
 
 class CAN(Target[CANSettings]):
@@ -72,7 +72,7 @@ class CAN(Target[CANSettings]):
         experts = [(self._uploaded(client), self._columns(classes)) for client, classes in self.experts().items()]
         return self._scheduled(NavigatedSynthesis, experts=experts, w_expert=self.settings.w_expert)
 
-    def prepare_lesson(self) -> dict[str, Carrier]:
+    def prepare_teacher(self) -> dict[str, Carrier]:
         """Nothing is the same for all clients, so this leaves the lesson empty and renews the pool."""
         if self.experts() and self.has_old_classes:
             synthesis = self.synthesis()
@@ -87,7 +87,7 @@ class CAN(Target[CANSettings]):
         if self.pool is not None:
             earlier = {name: torch.tensor(array, device=self.device) for name, array in self.pool.arrays.items()}
             kept, (low, high) = ~torch.isin(earlier["labels"], labels), limits[:, :, None, None]
-            inputs = Stretch(earlier["limits"], 255)(earlier["images"][kept])  # the range may have grown since
+            inputs = PixelsToInputs(earlier["limits"], 255)(earlier["images"][kept])  # the range may have grown since
             images = torch.cat([quantised((inputs - low) / (high - low).clamp(min=1e-12)), images])
             labels = torch.cat([earlier["labels"][kept], labels])
         newest = torch.cat([(labels == c).nonzero()[-self.settings.buffer_size :, 0] for c in labels.unique()])

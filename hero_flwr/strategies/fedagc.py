@@ -3,12 +3,12 @@ from itertools import compress
 
 from hero_flwr.carriers import Carriers, Reply, Weights
 from hero_flwr.methods.fedagc import FedAGCSettings
-from hero_flwr.strategies.holding import require_room
-from hero_flwr.strategies.updates import ComparingFedAvg
-from hero_flwr.training.gradient_correction import agreeing
+from hero_flwr.methods.fedagc.gradient_correction import agreeing
+from hero_flwr.strategies.families.memory_limit import require_room
+from hero_flwr.strategies.families.updates import UpdateVectorFedAvg
 
 
-class FedAGC(ComparingFedAvg[FedAGCSettings]):
+class FedAGC(UpdateVectorFedAvg[FedAGCSettings]):
     """A participant's model becomes the mean over those whose updates agree with its own."""
 
     def setup(self) -> None:

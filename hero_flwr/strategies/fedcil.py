@@ -5,20 +5,26 @@ import torch
 from torch import Tensor, nn
 
 from hero_flwr.carriers import Arrays, Carriers, Reply, Weights
+from hero_flwr.methods.families.image_pool import PixelsToInputs
+from hero_flwr.methods.families.synthesis import BETAS
 from hero_flwr.methods.fedcil import FedCILSettings
-from hero_flwr.strategies.data_free import RangedFedAvg
-from hero_flwr.strategies.fitting import Fitting
-from hero_flwr.strategies.holding import require_room
-from hero_flwr.training.acgan import ACGAN, LabelledGenerator, balanced_sample, statistics_held, uniform_labels
+from hero_flwr.methods.fedcil.acgan import (
+    ACGAN,
+    LabelledGenerator,
+    balanced_sample,
+    frozen_running_statistics,
+    uniform_labels,
+)
+from hero_flwr.strategies.families.data_free import InputRangeFedAvg
+from hero_flwr.strategies.families.memory_limit import require_room
+from hero_flwr.strategies.families.server_training import ServerTraining
 from hero_flwr.training.data import Batch
-from hero_flwr.training.pool import Stretch
-from hero_flwr.training.synthesis import BETAS
 
 Source = tuple[Weights, np.ndarray]
 """A generator, and the mask of the labels that it may be asked for."""
 
 
-class FedCIL(RangedFedAvg[FedCILSettings], Fitting[FedCILSettings]):
+class FedCIL(InputRangeFedAvg[FedCILSettings], ServerTraining[FedCILSettings]):
     """Averages the GANs, then trains the mean on what the participants' generators draw."""
 
     def setup(self) -> None:
@@ -62,7 +68,7 @@ class FedCIL(RangedFedAvg[FedCILSettings], Fitting[FedCILSettings]):
         self.realness.load_into(realness)
         generator, critic, known = self._loaded(self.generator), nn.ModuleList([model, realness]), self.known_columns()
         adams = [torch.optim.Adam(part.parameters(), settings.server_lr, BETAS) for part in (critic, generator)]
-        stretch = Stretch(torch.tensor(self.limits, device=self.device))
+        stretch = PixelsToInputs(torch.tensor(self.limits, device=self.device))
         gan = ACGAN(model, realness, generator, stretch, known, adams[0], adams[1], settings.new_weight)
         new, old = (
             [(self._loaded(weights), torch.tensor(mask, device=self.device)) for weights, mask in sources]
@@ -78,7 +84,7 @@ class FedCIL(RangedFedAvg[FedCILSettings], Fitting[FedCILSettings]):
             replay = balanced_sample(old, size) if old else None
             return gan.loss(batch.x, batch.y, replay, uniform_labels(known.index, size))[0]
 
-        with statistics_held(model):  # the clients' statistics have seen real images
+        with frozen_running_statistics(model):  # the clients' statistics have seen real images
             self.descend(nn.ModuleList([critic, generator]), batches(), loss, gan)
         self.weights, self.realness, self.generator = map(Weights.of, (model, realness, generator))
 

@@ -12,22 +12,22 @@ class FedDBE(FedAvg[FedDBESettings]):
 
     def setup(self) -> None:
         super().setup()
-        self.agreed: np.ndarray | None = None
+        self.consensus_mean: np.ndarray | None = None
 
     def round(self, clients: Sequence[int]) -> None:
-        if self.agreed is None:
+        if self.consensus_mean is None:
             self._warm_up(clients)
-        if self.agreed is not None:  # or else no participant has had a sample yet
+        if self.consensus_mean is not None:  # or else no participant has had a sample yet
             super().round(clients)
 
     def _warm_up(self, clients: Sequence[int]) -> None:
         replies = self.exchange("warm_up", {client: {"weights": self.weights} for client in clients})
         if trained := [reply for reply in replies if reply.examples]:
             means, counts = [reply["feature_mean"]["mean"] for reply in trained], [reply.examples for reply in trained]
-            self.agreed = np.average(means, axis=0, weights=counts).astype(np.float32)
+            self.consensus_mean = np.average(means, axis=0, weights=counts).astype(np.float32)
 
     def configure(self, client: int) -> Carriers:
-        return {"weights": self.weights, "feature_mean": Arrays.of(mean=self.agreed).cached("agreed")}
+        return {"weights": self.weights, "feature_mean": Arrays.of(mean=self.consensus_mean).cached("agreed")}
 
     def expected(self, exchange: str) -> Carriers:
         if exchange == "warm_up":

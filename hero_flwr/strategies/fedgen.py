@@ -6,13 +6,13 @@ from torch import Tensor
 
 from hero_flwr.carriers import Arrays, CarrierError, Carriers, Reply, Weights
 from hero_flwr.methods.fedgen import FedGenSettings
-from hero_flwr.strategies.fitting import Fitting
+from hero_flwr.methods.fedgen.feature_generator import FeatureGenerator
+from hero_flwr.strategies.families.server_training import ServerTraining
 from hero_flwr.strategies.lg_fedavg import LGFedAvg
 from hero_flwr.training.data import Batch
-from hero_flwr.training.layers import FeatureGenerator
 
 
-class FedGen(LGFedAvg[FedGenSettings], Fitting[FedGenSettings]):
+class FedGen(LGFedAvg[FedGenSettings], ServerTraining[FedGenSettings]):
     """Averages the heads, then trains G on CE(h(G(ỹ, ε)), ỹ) under the averaged head."""
 
     def setup(self) -> None:
@@ -22,7 +22,7 @@ class FedGen(LGFedAvg[FedGenSettings], Fitting[FedGenSettings]):
         self.generator = Weights.of(self._generator)
         self.counts = np.zeros(self.inputs.classes, np.int64)
         self.counted: dict[int, int] = {}  # the position of each client's last shard in the counts
-        self._judge = self.new_model().head.to(self.device).eval().requires_grad_(False)
+        self._frozen_head = self.new_model().head.to(self.device).eval().requires_grad_(False)
 
     @property
     def prior(self) -> np.ndarray:
@@ -51,11 +51,11 @@ class FedGen(LGFedAvg[FedGenSettings], Fitting[FedGenSettings]):
         super().aggregate(replies)
         if not self.counts.any():
             return
-        self.head.load_into(self._judge)
+        self.head.load_into(self._frozen_head)
         self.generator.load_into(self._generator)
 
         def loss(batch: Batch) -> Tensor:
-            return columns.cross_entropy(self._judge(self._generator(batch.x, batch.y)), batch.y)
+            return columns.cross_entropy(self._frozen_head(self._generator(batch.x, batch.y)), batch.y)
 
         settings, prior, rng = self.settings, self.prior, self.rng("generator")
         batches = (self._generator.draw(prior, settings.server_batch_size, rng) for _ in range(settings.server_steps))

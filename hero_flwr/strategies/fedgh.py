@@ -1,11 +1,11 @@
 from collections.abc import Sequence
 
 from hero_flwr.carriers import CarrierError, Carriers, Reply, Weights
-from hero_flwr.methods.fedgh import PrototypeFittingSettings
-from hero_flwr.strategies.fitting import PrototypeFitting
+from hero_flwr.methods.families.prototype_settings import PrototypeTrainingSettings
+from hero_flwr.strategies.families.server_training import PrototypeTraining
 
 
-class FedGH(PrototypeFitting[PrototypeFittingSettings]):
+class FedGH(PrototypeTraining[PrototypeTrainingSettings]):
     """Trains the head, from round to round, on CE(h(p), c) over the uploaded pairs (p, c)."""
 
     def setup(self) -> None:

@@ -2,8 +2,8 @@ from collections.abc import Sequence
 
 from hero_flwr.carriers import Arrays, AuxiliaryModel, Carriers, Factored, Reply
 from hero_flwr.methods.fedkd import FedKDSettings
+from hero_flwr.methods.fedkd.svd_compression import compress, restore
 from hero_flwr.strategies.base import Strategy
-from hero_flwr.training.compression import compress, restore
 
 
 class FedKD(Strategy[FedKDSettings]):

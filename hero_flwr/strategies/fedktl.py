@@ -12,13 +12,13 @@ from hero_flwr.carriers import Arrays, Carriers, ClassRows, Prototypes, Reply, W
 from hero_flwr.config import Config
 from hero_flwr.errors import InputError
 from hero_flwr.methods.fedktl import FedKTLSettings
+from hero_flwr.methods.fedktl.diffusers_generators import Denoising
+from hero_flwr.methods.fedktl.etf import simplex_frame
+from hero_flwr.methods.fedktl.image_generators import ImageGenerator, load_generator, render, sample_latents
+from hero_flwr.methods.fedktl.mmd import squared_mmd
 from hero_flwr.strategies.base import Strategy
 from hero_flwr.training.data import Batch
-from hero_flwr.training.diffusers_generators import Denoising
-from hero_flwr.training.etf import simplex_frame
-from hero_flwr.training.image_generators import ImageGenerator, load_generator, render, sample_latents
 from hero_flwr.training.loop import clip_each, descend
-from hero_flwr.training.mmd import squared_mmd
 from hero_flwr.training.prototypes import ClassMeans
 from hero_flwr.training.runtime import choose_device, reproducible
 

@@ -2,8 +2,8 @@ from collections.abc import Sequence
 
 from hero_flwr.carriers import Carriers, Reply, Weights
 from hero_flwr.methods.fedl2p import FedL2PSettings
+from hero_flwr.methods.fedl2p.meta_nets import MetaNets
 from hero_flwr.strategies.fedavg import FedAvg
-from hero_flwr.training.meta_nets import MetaNets
 
 
 class FedL2P(FedAvg[FedL2PSettings]):

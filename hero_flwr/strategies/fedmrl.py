@@ -3,9 +3,9 @@ from collections.abc import Sequence
 from hero_flwr.carriers import AuxiliaryModel, Carriers, Reply
 from hero_flwr.errors import InputError
 from hero_flwr.methods.fedmrl import FedMRLSettings
+from hero_flwr.methods.fedmrl.fusion import narrowed
 from hero_flwr.models import Model
 from hero_flwr.strategies.fml import FML
-from hero_flwr.training.layers import narrowed
 
 
 class FedMRL(FML[FedMRLSettings]):

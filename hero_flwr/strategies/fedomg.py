@@ -2,20 +2,20 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from hero_flwr.carriers import Reply, Weights
+from hero_flwr.methods.families.gradient_matching import GradientMatching
 from hero_flwr.methods.fedomg import FedOMGSettings
-from hero_flwr.strategies.updates import ComparingFedAvg
-from hero_flwr.training.gradient_matching import Matching
+from hero_flwr.strategies.families.updates import UpdateVectorFedAvg
 from hero_flwr.training.vectors import load_parameters
 
 G = TypeVar("G", bound=FedOMGSettings)
 
 
-class FedOMG(ComparingFedAvg[G]):
+class FedOMG(UpdateVectorFedAvg[G]):
     """w ← w + η·match({w_k − w}) for the trainable parameters. Buffers are averaged as in FedAvg."""
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         settings, start = self.settings, self._vector(self.weights)
-        matching = Matching(settings.kappa, settings.solver_steps, settings.solver_lr, settings.solver_momentum)
+        matching = GradientMatching(settings.kappa, settings.solver_steps, settings.solver_lr, settings.solver_momentum)
         direction, shares = matching.direction(self.updates(replies))
         self._weighted_mean(replies, "weights").load_into(self._model)
         load_parameters(self._model, start + settings.server_lr * direction)

@@ -4,8 +4,8 @@ import numpy as np
 
 from hero_flwr.carriers import Arrays, Carriers, Prototypes, Reply, Weights
 from hero_flwr.methods.fedta import FedTASettings
+from hero_flwr.methods.fedta.tail_anchors import PromptedModel, mean_similarities
 from hero_flwr.strategies.fedavg import FedAvg
-from hero_flwr.training.tail_anchors import Prompted, mean_similarities
 
 
 class FedTA(FedAvg[FedTASettings]):
@@ -13,7 +13,9 @@ class FedTA(FedAvg[FedTASettings]):
 
     def setup(self) -> None:
         s = self.settings
-        self.weights = Weights.of(Prompted(self.new_model(), s.prompts, s.prompt_length, s.chosen, self.config.seed))
+        self.weights = Weights.of(
+            PromptedModel(self.new_model(), s.prompts, s.prompt_length, s.chosen, self.config.seed)
+        )
         self.prototypes = Prototypes.empty(2 * self.width)
         self.counts = np.zeros(self.inputs.classes, np.int64)  # the samples behind each prototype
         self.fixed = np.zeros(self.inputs.classes, bool)

@@ -2,29 +2,16 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from hero_flwr.carriers import Carriers, Prototypes, Reply
 from hero_flwr.methods.fedtgp import FedTGPSettings
-from hero_flwr.strategies.fitting import PrototypeFitting
+from hero_flwr.methods.fedtgp.margin import margin_loss, widest_gap
+from hero_flwr.strategies.families.server_training import PrototypeTraining
 from hero_flwr.training.data import Batch
 from hero_flwr.training.losses import Columns
 
 
-def widest_gap(means: Tensor) -> float:
-    """max_c min_{c'≠c} ‖q_c − q_c'‖, for two or more rows."""
-    distances = torch.cdist(means.double(), means.double())
-    return float(distances.fill_diagonal_(torch.inf).amin(1).max())
-
-
-def margin_loss(points: Tensor, prototypes: Tensor, positions: Tensor, margin: float) -> Tensor:
-    """CE(−a, y) with a_c = ‖p − P_c‖ + δ·[c = y]."""
-    squares = points.square().sum(1, keepdim=True) - 2 * points @ prototypes.T + prototypes.square().sum(1)
-    distances = squares.clamp(min=1e-12).sqrt()
-    return functional.cross_entropy(-distances - margin * functional.one_hot(positions, len(prototypes)), positions)
-
-
-class FedTGP(PrototypeFitting[FedTGPSettings]):
+class FedTGP(PrototypeTraining[FedTGPSettings]):
     """P_c = φ(e_c), with an embedding e and a two-layer φ that only the server holds."""
 
     def setup(self) -> None:

@@ -5,8 +5,8 @@ import numpy as np
 from hero_flwr.carriers import Carriers, Reply, Sparse
 from hero_flwr.errors import InputError
 from hero_flwr.methods.fedweit import FedWeITSettings
+from hero_flwr.methods.fedweit.decomposition import decomposed_weights
 from hero_flwr.strategies.base import Strategy
-from hero_flwr.training.decomposition import decomposed_weights
 
 
 class FedWeIT(Strategy[FedWeITSettings]):

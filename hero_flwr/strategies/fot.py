@@ -6,8 +6,8 @@ import numpy as np
 from hero_flwr.carriers import Arrays, Carriers, Reply, Weights
 from hero_flwr.errors import InputError
 from hero_flwr.methods.fot import FOTSettings
+from hero_flwr.methods.fot.subspaces import grown_basis, matrix_layers, projected_layer, sketch_shape
 from hero_flwr.strategies.fedavg import FedAvg
-from hero_flwr.training.subspaces import grown_basis, matrix_layers, projected_layer, sketch_shape
 
 MAX_SKETCH_MIB = 512
 """Of one client's upload. The server holds those of all participants at once."""

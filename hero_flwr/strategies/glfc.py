@@ -1,6 +1,6 @@
 from hero_flwr.methods.glfc import GLFCSettings
 from hero_flwr.models import Model
-from hero_flwr.strategies.proxy import ProxyServer
+from hero_flwr.strategies.families.proxy import ProxyServer
 from hero_flwr.training.data import Shard
 from hero_flwr.training.evaluation import count_correct
 from hero_flwr.training.losses import Columns

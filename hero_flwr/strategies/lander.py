@@ -8,9 +8,9 @@ import torch
 from hero_flwr import seeds
 from hero_flwr.carriers import Arrays, Carrier, Carriers, ClassRows, Reply, Weights
 from hero_flwr.methods.lander import CLIP, CLIP_RADIUS, LanderSettings, is_file
-from hero_flwr.strategies.data_free import PoolFedAvg
-from hero_flwr.training.anchored_synthesis import AnchoredSynthesis
-from hero_flwr.training.anchors import load_anchors, nearest_gap
+from hero_flwr.methods.lander.anchored_synthesis import AnchoredSynthesis
+from hero_flwr.methods.lander.anchors import load_anchors, nearest_gap
+from hero_flwr.strategies.families.data_free import PoolFedAvg
 from hero_flwr.training.layers import seeded_linear
 from hero_flwr.training.runtime import reproducible
 
@@ -76,16 +76,16 @@ class Lander(PoolFedAvg[LanderSettings]):
             _, self.weights, self.projection = self.best
         super().end_stage()
 
-    def prepare_lesson(self) -> dict[str, Carrier]:
-        lesson = super().prepare_lesson()
-        return {**lesson, "teacher_projection": self.projection} if lesson else {}
+    def prepare_teacher(self) -> dict[str, Carrier]:
+        carriers = super().prepare_teacher()
+        return {**carriers, "teacher_projection": self.projection} if carriers else {}
 
     def synthesis(self) -> AnchoredSynthesis:
         s, projection = self.settings, self.new_projection()
         self.projection.load_into(projection)
         batch = max(2, self.config.train.batch_size)
         return AnchoredSynthesis(
-            *self.ingredients(
+            *self.synthesis_arguments(
                 pool_from=s.warmup, student_from=s.warmup, adversary_from=s.warmup + 3, student_batch=batch
             ),
             anchors=torch.tensor(self.anchors, device=self.device),

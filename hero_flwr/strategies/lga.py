@@ -6,25 +6,13 @@ from torch import nn
 
 from hero_flwr.carriers import Arrays, CarrierError, Carriers, Reply
 from hero_flwr.methods.lga import LGASettings
+from hero_flwr.methods.lga.feature_noise import bounded_noise
 from hero_flwr.models import Model
-from hero_flwr.strategies.proxy import ProxyServer
+from hero_flwr.strategies.families.proxy import ProxyServer
 from hero_flwr.training.data import Shard
 from hero_flwr.training.evaluation import count_correct
 from hero_flwr.training.features import all_features
 from hero_flwr.training.losses import Columns
-
-MAX_REDRAWS = 20
-
-
-def bounded_noise(scales: np.ndarray, count: int, bound: float, rng: np.random.Generator) -> np.ndarray:
-    """Rows scales ⊙ n with ‖row‖² ≤ bound. One that is still too long after its redraws is scaled onto the bound."""
-    noise = scales * rng.standard_normal((count, len(scales)))
-    for _ in range(MAX_REDRAWS):
-        long = np.square(noise).sum(1) > bound
-        noise[long] = scales * rng.standard_normal((long.sum(), len(scales)))
-    lengths = np.square(noise).sum(1)
-    noise[lengths > bound] *= np.sqrt(bound / lengths[lengths > bound, None])
-    return noise
 
 
 class LGA(ProxyServer[LGASettings]):

@@ -1,18 +1,19 @@
 from hero_flwr.carriers import Carrier, Weights
 from hero_flwr.methods.mfcl import MFCLSettings
-from hero_flwr.strategies.data_free import InvertingFedAvg
-from hero_flwr.training.conv_generators import input_generator
-from hero_flwr.training.inversion import Inversion
+from hero_flwr.methods.mfcl.model_inversion import ModelInversion, input_generator
+from hero_flwr.strategies.families.data_free import DataFreeFedAvg
 
 
-class MFCL(InvertingFedAvg[MFCLSettings]):
+class MFCL(DataFreeFedAvg[MFCLSettings]):
     """Goes on training one generator after each stage, and sends it with the teacher."""
 
-    def prepare_lesson(self) -> dict[str, Carrier]:
+    def prepare_teacher(self) -> dict[str, Carrier]:
         s = self.settings
         generator = input_generator(s.noise_dim, self.inputs.shape, s.generator_width).to(self.device)
-        if isinstance(earlier := self.lesson.get("generator"), Weights):
+        if isinstance(earlier := self.teacher_carriers.get("generator"), Weights):
             earlier.load_into(generator)
-        inversion = Inversion(self.frozen_teacher(), self.known_columns(), s.temperature, s.w_div, s.w_bn, s.w_prior)
+        inversion = ModelInversion(
+            self.frozen_teacher(), self.known_columns(), s.temperature, s.w_div, s.w_bn, s.w_prior
+        )
         self.record("generator_loss", inversion.train(generator, s.synthesis_steps, s.synthesis_batch, s.generator_lr))
-        return {**super().prepare_lesson(), "generator": Weights.of(generator)}
+        return {**super().prepare_teacher(), "generator": Weights.of(generator)}

@@ -4,10 +4,10 @@ import numpy as np
 
 from hero_flwr.carriers import Arrays, Carriers, Prototypes, Reply, Samples, Weights
 from hero_flwr.errors import InputError
+from hero_flwr.methods.families.adapters import adapted_width
 from hero_flwr.methods.pfedmxf import PFedMxFSettings
+from hero_flwr.methods.pfedmxf.frequencies import shuffled_frequencies
 from hero_flwr.strategies.base import Strategy
-from hero_flwr.training.adapters import adapted_width
-from hero_flwr.training.frequencies import shuffled_frequencies
 
 
 class PFedMxF(Strategy[PFedMxFSettings]):
@@ -22,8 +22,8 @@ class PFedMxF(Strategy[PFedMxFSettings]):
                 f"method.frequencies={settings.frequencies} does not fit: this ViT's weights have {room:,} "
                 f"frequencies for {self.plan.clients} clients in {self.plan.stages} stages. {fix}, or use a wider ViT."
             )
-        self._blank = np.zeros((settings.blocks, 2, settings.frequencies), np.float32)
-        self.earlier = self.current = Samples.of(slots=np.zeros(0, np.int64), coefficients=self._blank[None][:0])
+        self._template = np.zeros((settings.blocks, 2, settings.frequencies), np.float32)
+        self.earlier = self.current = Samples.of(slots=np.zeros(0, np.int64), coefficients=self._template[None][:0])
         rows = self.rng("head").uniform(-1, 1, (self.inputs.classes, self.width)) / np.sqrt(self.width)
         self.head = Prototypes.of(np.arange(len(rows)), rows.astype(np.float32))
 
@@ -36,7 +36,7 @@ class PFedMxF(Strategy[PFedMxFSettings]):
 
     def expected(self, exchange: str) -> Carriers:
         counts = Arrays.of(counts=np.zeros(self.inputs.classes, np.int64))
-        return {"coefficients": Weights({"coefficients": self._blank}), "rows": self.head, "counts": counts}
+        return {"coefficients": Weights({"coefficients": self._template}), "rows": self.head, "counts": counts}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         written = dict(zip(self.current["slots"].tolist(), self.current["coefficients"], strict=True))

@@ -3,10 +3,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from hero_flwr.carriers import Arrays, Carriers, Prototypes, Reply, Weights
+from hero_flwr.methods.families.adapters import adapted_width
 from hero_flwr.methods.pilora import PILoRASettings
+from hero_flwr.methods.pilora.incremental_lora import first_factors, prototype_weights
 from hero_flwr.strategies.base import Strategy
-from hero_flwr.training.adapters import adapted_width
-from hero_flwr.training.incremental_lora import first_factors, prototype_weights
 
 
 class PILoRA(Strategy[PILoRASettings]):

@@ -9,14 +9,14 @@ from torch.nn.functional import logsigmoid
 
 from hero_flwr.carriers import CarrierError, Carriers, ClassRows, Prototypes, Reply, Weights
 from hero_flwr.methods.power import PowerSettings
+from hero_flwr.methods.power.class_gradients import GradientEncoder
 from hero_flwr.models.graph_inputs import Nodes
+from hero_flwr.strategies.families.server_training import ServerTraining
 from hero_flwr.strategies.fedavg import FedAvg
-from hero_flwr.strategies.fitting import Fitting
-from hero_flwr.training.class_gradients import GradientCode
 from hero_flwr.training.data import Batch
 
 
-class Power(FedAvg[PowerSettings], Fitting[PowerSettings]):
+class Power(FedAvg[PowerSettings], ServerTraining[PowerSettings]):
     """FedAvg, then L_T = Σ_k Σ_c w_kc · mean over x in P_c of d(f(x), f_k(x)), with the participants as teachers.
 
     On nodes, P_c holds every mean of class c that was ever sent, and d is the L1 distance of the logits. On
@@ -26,7 +26,7 @@ class Power(FedAvg[PowerSettings], Fitting[PowerSettings]):
     def setup(self) -> None:
         super().setup()
         self._model = self.new_model().to(self.device)
-        self._code = GradientCode(self.inputs.shape[0], self.inputs.classes, self.config.seed)
+        self._code = GradientEncoder(self.inputs.shape[0], self.inputs.classes, self.config.seed)
         self.counts: dict[int, dict[int, ClassRows]] = {}  # by client, then by its tasks' positions
         self.means = np.zeros((0, self.inputs.shape[0]), np.float32)
         self.labels = np.zeros(0, np.int64)
@@ -58,7 +58,7 @@ class Power(FedAvg[PowerSettings], Fitting[PowerSettings]):
                     np.vstack([self.means, decoded[1].numpy()]),
                 )
 
-    def trust(self, clients: Sequence[int]) -> np.ndarray:
+    def teacher_weights(self, clients: Sequence[int]) -> np.ndarray:
         """w[k, c] = q_kc / Σ_k q_kc, where q_kc = Σ_i φ^(s − i) · n_kc of task i. 0 for a class that none has."""
         trajectory = np.zeros((len(clients), self.inputs.classes))
         for row, client in zip(trajectory, clients, strict=True):
@@ -82,7 +82,7 @@ class Power(FedAvg[PowerSettings], Fitting[PowerSettings]):
         if self.inputs.multilabel:
             points = np.concatenate([reply["prototypes"].rows for reply in replies])
             labels = np.concatenate([reply["prototypes"].classes for reply in replies])
-        shares = self.trust([reply.client for reply in replies])[:, labels] / np.bincount(labels)[labels]
+        shares = self.teacher_weights([reply.client for reply in replies])[:, labels] / np.bincount(labels)[labels]
         x, y, weights = (torch.tensor(array, device=self.device) for array in (points, labels, shares.astype("f4")))
         student = self._model.head if self.inputs.multilabel else self._model
         inputs: Any = x if self.inputs.multilabel else Nodes.of(x)

@@ -9,10 +9,10 @@ from hero_flwr import seeds
 from hero_flwr.carriers import Arrays, Carrier, CarrierError, Carriers, Reply, Samples, Weights
 from hero_flwr.config import TrainSettings
 from hero_flwr.methods.tagfed import TagFedSettings
-from hero_flwr.strategies.fitting import Fitting
+from hero_flwr.methods.tagfed.group_model import GroupModel, group_loss
+from hero_flwr.methods.tagfed.layer_outputs import LayerOutput
+from hero_flwr.strategies.families.server_training import ServerTraining
 from hero_flwr.training.data import Batch, Shard
-from hero_flwr.training.group_model import GroupModel, group_loss
-from hero_flwr.training.layer_outputs import LayerOutput
 from hero_flwr.training.losses import Columns
 from hero_flwr.training.optimizers import SGD
 
@@ -20,7 +20,7 @@ MAX_VALUE = 1e8
 """Of an uploaded feature or logit. A finite number can still overflow the server's variances."""
 
 
-class TagFed(Fitting[TagFedSettings]):
+class TagFed(ServerTraining[TagFedSettings]):
     """Trains a model for each task on the features of the clients that are on it, and returns its logits."""
 
     def setup(self) -> None:
@@ -37,12 +37,12 @@ class TagFed(Fitting[TagFedSettings]):
             groups[int(reply["task"]["id"])][reply.client] = reply["samples"]
         requests: dict[int, Carriers] = {}
         for task, uploads in sorted(groups.items()):
-            for client, logits in zip(uploads, self.teach(task, list(uploads.values())), strict=True):
+            for client, logits in zip(uploads, self.train_group_model(task, list(uploads.values())), strict=True):
                 requests[client] = {"logits": Arrays.of(rows=logits)}
         if requests:
             self.exchange("distil", requests)
 
-    def teach(self, task: int, uploads: Sequence[Carrier]) -> Sequence[Tensor]:
+    def train_group_model(self, task: int, uploads: Sequence[Carrier]) -> Sequence[Tensor]:
         """Train the task's model on a group's uploads, and give its logits for the rows of each."""
         features, teacher, labels = (
             torch.from_numpy(np.concatenate([upload[name] for upload in uploads])).to(self.device)

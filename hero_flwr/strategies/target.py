@@ -1,8 +1,8 @@
 from typing import Any, TypeVar
 
 from hero_flwr.methods.target import TargetSettings
-from hero_flwr.strategies.data_free import PoolFedAvg
-from hero_flwr.training.meta_synthesis import MetaSynthesis
+from hero_flwr.methods.target.meta_synthesis import MetaSynthesis
+from hero_flwr.strategies.families.data_free import PoolFedAvg
 
 T = TypeVar("T", bound=TargetSettings)
 M = TypeVar("M", bound=MetaSynthesis)
@@ -16,7 +16,7 @@ class Target(PoolFedAvg[T]):
 
     def _scheduled(self, kind: type[M], **further: Any) -> M:
         settings, later = self.settings, self.settings.warmup + 1
-        common = self.ingredients(
+        common = self.synthesis_arguments(
             pool_from=1, student_from=later, adversary_from=later, student_batch=settings.synthesis_batch
         )
         return kind(*common, noise_lr=settings.noise_lr, reptile=settings.meta == "reptile", **further)

@@ -1,12 +1,7 @@
 """Modules that a method adds beside a client's model."""
 
-import numpy as np
 import torch
-from torch import Tensor, nn
-
-from hero_flwr import seeds
-from hero_flwr.models import Model
-from hero_flwr.training.data import Batch
+from torch import nn
 
 
 def seeded_linear(inputs: int, outputs: int, seed: int, bias: bool = True) -> nn.Linear:
@@ -14,29 +9,3 @@ def seeded_linear(inputs: int, outputs: int, seed: int, bias: bool = True) -> nn
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         return nn.Linear(inputs, outputs, bias)
-
-
-def narrowed(model: Model, width: int, classes: int, seed: int) -> Model:
-    """The model's extractor, pooled to `width` features, under a new linear head."""
-    head = seeded_linear(width, classes, seeds.derive(seed, "init", "narrow head"))
-    return Model(model.extractor, head, model.native, width)
-
-
-class FeatureGenerator(nn.Module):
-    """G(y, ε): noise and a one-hot label in, features out. It has no buffers, so a batch needs two labels."""
-
-    def __init__(self, classes: int, noise: int, hidden: int, width: int) -> None:
-        super().__init__()
-        self.classes, self.noise = classes, noise
-        norm = nn.BatchNorm1d(hidden, track_running_stats=False)
-        self.layers = nn.Sequential(nn.Linear(noise + classes, hidden), norm, nn.ReLU(), nn.Linear(hidden, width))
-
-    def forward(self, noise: Tensor, labels: Tensor) -> Tensor:
-        return self.layers(torch.cat([noise, nn.functional.one_hot(labels, self.classes).to(noise.dtype)], 1))
-
-    def draw(self, prior: np.ndarray, size: int, rng: np.random.Generator) -> Batch:
-        """Inputs for at least two samples: noise that is uniform on [0, 1), and labels from `prior`."""
-        size, device = max(2, size), next(self.parameters()).device
-        labels = rng.choice(self.classes, size, p=prior.astype(np.float64) / prior.sum(dtype=np.float64))
-        noise = rng.random((size, self.noise), np.float32)
-        return Batch(*(torch.tensor(array, device=device) for array in (noise, labels, np.arange(size))))

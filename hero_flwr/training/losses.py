@@ -52,8 +52,3 @@ def masked_squared_error(values: Tensor, targets: Tensor, known: Tensor) -> Tens
 def soft_cross_entropy(student: Tensor, teacher: Tensor, temperature: float = 1.0) -> Tensor:
     """−mean Σ softmax(teacher/τ)·log softmax(student/τ), with no factor τ² (Li and Hoiem, 2016)."""
     return functional.cross_entropy(student / temperature, (teacher.detach() / temperature).softmax(1))
-
-
-def bounding_loss(projected: Tensor, anchors: Tensor, radius: float) -> Tensor:
-    """max(0, MSE − r), where the mean covers the batch and every dimension before the hinge."""
-    return (functional.mse_loss(projected, anchors) - radius).relu()

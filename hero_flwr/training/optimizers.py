@@ -15,7 +15,7 @@ class Optimizer(Protocol):
     def step(self) -> Any: ...
 
 
-class Together:
+class CombinedOptimizer:
     """Optimizers that step as one."""
 
     def __init__(self, *optimizers: Optimizer) -> None:

@@ -1,14 +1,14 @@
 """The size of each sample's own gradient."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hero_flwr.training.data import Batch, Shard
+from hero_flwr.training.differentiation import differentiable_in_evaluation
 from hero_flwr.training.vectors import trainable_parameters
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -50,14 +50,3 @@ def squared_gradient_norm(model: nn.Module, batch: Batch, loss: Loss) -> Tensor:
     with differentiable_in_evaluation(model):
         gradients = torch.autograd.grad(loss(model(batch.x), batch.y), parameters, allow_unused=True)
     return nn.utils.get_total_norm([gradient for gradient in gradients if gradient is not None]).square()
-
-
-@contextmanager
-def differentiable_in_evaluation(model: nn.Module) -> Iterator[None]:
-    """cuDNN's recurrent layers have no gradient in evaluation mode, so a model with any does without cuDNN."""
-    before = torch.backends.cudnn.enabled
-    torch.backends.cudnn.enabled = before and not any(isinstance(layer, nn.RNNBase) for layer in model.modules())
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.enabled = before

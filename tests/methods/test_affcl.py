@@ -6,18 +6,18 @@ from support import fit, make_client, make_strategy, parcel, same_state
 from hero_flwr import InputError
 from hero_flwr.carriers import CarrierError, Reply, Weights
 from hero_flwr.errors import RunError
-from hero_flwr.training.flows import ConditionalFlow, plausibility
+from hero_flwr.methods.affcl.flow import ConditionalFlow, plausibility
 
 KEYS = {"method.hidden": 4, "model.feature_dim": 4}
 X, Y = [[1, 0], [0, 1], [1, 1], [2, 0]], [0, 1, 0, 1]
 
 
 def server_for(known=(), **keys):
-    """With `known`, it has a lesson on these classes."""
+    """With `known`, it has a teacher that knows these classes."""
     server = make_strategy("affcl", classes=4, width=4, **KEYS | keys)
     if known:
         server.trained[list(known)] = True
-        server.lesson = server.prepare_lesson()
+        server.teacher_carriers = server.prepare_teacher()
     return server
 
 
@@ -85,7 +85,7 @@ def test_each_step_changes_only_its_own_part(step, changes):
 def test_the_flow_rehearses_everyones_classes_and_the_classifier_only_its_own():
     server = server_for(known=[2, 3])
     client = client_of(server, seen=[0, 1, 2])
-    chosen = [columns.index.tolist() for columns in (client.rehearsed, client.replayed, client.distilled)]
+    chosen = [columns.index.tolist() for columns in (client.teacher_columns, client.replayed, client.distilled)]
     assert chosen == [[2, 3], [0, 1, 2], [2]]
 
 

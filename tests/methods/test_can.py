@@ -10,10 +10,10 @@ from hero_flwr import InputError
 from hero_flwr.carriers import Arrays, Weights
 from hero_flwr.config.base import source_of
 from hero_flwr.methods.can import CANSettings
+from hero_flwr.methods.can.expert_synthesis import allocation, class_hits, expertise
 from hero_flwr.methods.target import TargetSettings
 from hero_flwr.streams import Plan, Task
 from hero_flwr.training.losses import Columns
-from hero_flwr.training.navigation import allocation, class_hits, expertise
 
 
 def always(strategy, label):
@@ -164,6 +164,6 @@ def test_bad_settings(name, value):
 
 
 def test_too_many_models_are_refused(monkeypatch):
-    monkeypatch.setattr("hero_flwr.strategies.holding.MAX_HELD", 1000)
+    monkeypatch.setattr("hero_flwr.strategies.families.memory_limit.MAX_HELD", 1000)
     with pytest.raises(InputError, match=r"a model for each client.*fewer clients"):
         server("can")

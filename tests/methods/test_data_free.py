@@ -6,20 +6,21 @@ import math
 import numpy as np
 import pytest
 import torch
-from inverting import SHAPE, deliveries, lesson, pupil, server, small
+from inverting import SHAPE, carriers_sent, deliveries, pupil, server, small
 from support import client_states, same_state
 from torch import nn
 
 from hero_flwr import InputError
 from hero_flwr.carriers import Arrays, Reply, Weights
 from hero_flwr.errors import RunError
+from hero_flwr.methods.families.conv_generators import pixel_generator
+from hero_flwr.methods.families.image_pool import cycle, input_limits, pool_of, quantised
+from hero_flwr.methods.families.synthesis import adversarial_loss, augmented
+from hero_flwr.methods.mfcl.model_inversion import input_generator
 from hero_flwr.models import Model
 from hero_flwr.streams import Plan, Task
 from hero_flwr.training.batch_statistics import moment_distance, moment_divergence, observe
-from hero_flwr.training.conv_generators import input_generator, pixel_generator
 from hero_flwr.training.data import Shard, crop_and_flip
-from hero_flwr.training.pool import cycle, input_limits, pool_of, quantised
-from hero_flwr.training.synthesis import adversarial_loss, augmented
 
 POOLED = ["target", "lander"]
 
@@ -79,7 +80,7 @@ def test_the_server_covers_the_ranges_of_all_sites():
         limits = Arrays.of(limits=np.array(ends, np.float32))
         strategy.aggregate([Reply(0, 1, {**strategy.expected("train"), "limits": limits})])
     strategy.end_stage()
-    assert strategy.lesson["pool"]["limits"].tolist() == [[-3], [2]]
+    assert strategy.teacher_carriers["pool"]["limits"].tolist() == [[-3], [2]]
 
 
 @pytest.mark.parametrize(("images", "size"), [(1, 4), (5, 3), (6, 6), (4, 10)])
@@ -106,14 +107,14 @@ def test_synthesis_lowers_its_loss_and_leaves_the_teacher_alone(method):
 
 @pytest.mark.parametrize("method", POOLED)
 def test_the_student_changes_only_the_rounds_that_it_is_the_adversary_of(method):
-    with_it, without = (lesson(method, method__w_div=weight)["pool"]["images"] for weight in (1e4, 0))
+    with_it, without = (carriers_sent(method, method__w_div=weight)["pool"]["images"] for weight in (1e4, 0))
     same = [np.array_equal(first, second) for first, second in zip(with_it[::8], without[::8], strict=True)]
     assert (same[0], same[-1]) == (True, False)
 
 
 @pytest.mark.parametrize("method", POOLED)
 def test_the_strict_mask_keeps_to_classes_that_the_client_has_met(method):
-    carriers = lesson(method, known=(0, 1, 2))
+    carriers = carriers_sent(method, known=(0, 1, 2))
     shared = pupil(method, carriers, task=(3,), seen=(0, 1, 3))
     strict = pupil(method, carriers, task=(3,), seen=(0, 1, 3), method__client_mask="strict")
     assert (shared.old.index.tolist(), strict.old.index.tolist()) == ([0, 1, 2], [0, 1])
@@ -127,11 +128,11 @@ def test_no_pool_is_made_when_no_client_could_use_it():
     strategy = server("lander", known=range(4))
     strategy._context.plan = Plan("0123", "ab", [Task((0, 1, 2, 3), (d,)) for d in (0, 1)], [[0, 1]], [[[0]]] * 2)
     strategy.end_stage()
-    assert strategy.lesson == {}
+    assert strategy.teacher_carriers == {}
 
 
 @pytest.mark.parametrize(("method", "carrier"), [("target", "pool"), ("lander", "pool"), ("mfcl", "generator")])
-def test_a_participant_gets_each_lesson_once_and_keeps_no_real_sample(run, method, carrier):
+def test_a_participant_gets_each_teacher_once_and_keeps_no_real_sample(run, method, carrier):
     stream = {"stream.tasks": 3, "stream.participation": 0.5, "stream.rho": 1, "stream.train_per_class": 8}
     keys = small(method, method__name=method, method__client_mask="strict", train__augment=True, **stream)
     result = run(**keys, **{"stream.clients": 6})
@@ -154,6 +155,6 @@ def test_errors_name_the_setting_to_change():
     with pytest.raises(InputError, match=r"method\.warmup=9 is part of method\.synthesis_rounds=3"):
         server("target", method__warmup=9)
     with pytest.raises(RunError, match=r"Lower method\.student_lr"):
-        lesson("target", method__student_lr=1e20)
+        carriers_sent("target", method__student_lr=1e20)
     with pytest.raises(RunError, match=r"Lower method\.generator_lr"):
-        lesson("mfcl", method__generator_lr=1e30)
+        carriers_sent("mfcl", method__generator_lr=1e30)

@@ -7,9 +7,9 @@ from torch.nn.functional import cross_entropy
 
 from hero_flwr.carriers import Reply, Weights
 from hero_flwr.errors import InputError
+from hero_flwr.methods.fedagc.gradient_correction import agreeing, centroid_order, reconciled
 from hero_flwr.models import Model
-from hero_flwr.strategies import holding
-from hero_flwr.training.gradient_correction import agreeing, centroid_order, reconciled
+from hero_flwr.strategies.families import memory_limit
 from hero_flwr.training.vectors import gradient_vector, parameter_vector
 
 ZERO = parcel(weights=Weights.of(linear_model()))
@@ -118,6 +118,6 @@ def test_the_extreme_thresholds_and_an_update_of_zero():
 def test_bad_settings_and_too_many_models_are_refused(monkeypatch):
     with pytest.raises(InputError, match=r"method\.agreement"):
         server(method__agreement=1.5)
-    monkeypatch.setattr(holding, "MAX_HELD", 0)
+    monkeypatch.setattr(memory_limit, "MAX_HELD", 0)
     with pytest.raises(InputError, match="a model for each client"):
         server()

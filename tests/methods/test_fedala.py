@@ -6,8 +6,8 @@ from torch import nn
 
 from hero_flwr import InputError
 from hero_flwr.carriers import Weights
+from hero_flwr.methods.fedala.local_aggregation import Blend, has_settled, top_parameters
 from hero_flwr.models import Model
-from hero_flwr.training.blending import Blend, has_settled, top_parameters
 
 X, Y = [[1, 0], [0, 1], [2, 0], [0, 2], [1, 1]], [0, 1, 0, 1, 0]
 

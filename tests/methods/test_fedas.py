@@ -7,8 +7,8 @@ from torch import nn
 from hero_flwr import InputError
 from hero_flwr.carriers import Arrays, Reply, Weights
 from hero_flwr.carriers.kinds import CarrierError
+from hero_flwr.methods.fedas.feature_alignment import alignment_loss
 from hero_flwr.models import Model
-from hero_flwr.training.feature_alignment import alignment_loss
 
 
 def scaling(theta):

@@ -7,9 +7,8 @@ from support import QUICK, client_states, fit, linear_model, make_client, make_s
 
 import hero_flwr
 from hero_flwr.carriers import CarrierError, Samples, Weights
-from hero_flwr.methods.fedcbdr import SECRET
-from hero_flwr.strategies.fedcbdr import draw
-from hero_flwr.training import rotations
+from hero_flwr.methods.fedcbdr import SECRET, orthogonal_masks
+from hero_flwr.methods.fedcbdr.leverage import draw
 
 
 def select(shards, before=lambda client: None, tamper=lambda name, reply: reply, **keys):
@@ -50,7 +49,7 @@ def test_rows_are_drawn_in_proportion_to_their_scores():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_masks_change_the_upload_and_not_the_scores(seed, monkeypatch):
-    monkeypatch.setattr(rotations, "BLOCK", 5)
+    monkeypatch.setattr(orthogonal_masks, "BLOCK", 5)
     rng = np.random.default_rng(seed)
     shards = [rng.normal(size=(rows, 3)) for rows in (2, 4, rng.integers(6, 20))]
     replies, _ = select(shards)

@@ -9,9 +9,8 @@ from support import fit, make_client, make_strategy, same_state
 from hero_flwr import InputError
 from hero_flwr.carriers import Arrays, Parcel, Weights
 from hero_flwr.carriers.kinds import CarrierError
-from hero_flwr.clients.fedcil import consistency
+from hero_flwr.methods.fedcil.acgan import LabelledGenerator, balanced_sample, consistency
 from hero_flwr.streams import Plan, Task
-from hero_flwr.training.acgan import LabelledGenerator, balanced_sample
 
 NETWORKS = ("weights", "realness", "generator")
 
@@ -175,6 +174,6 @@ def test_bad_settings(key):
 
 
 def test_too_many_generators_are_refused(monkeypatch):
-    monkeypatch.setattr("hero_flwr.strategies.holding.MAX_HELD", 1000)
+    monkeypatch.setattr("hero_flwr.strategies.families.memory_limit.MAX_HELD", 1000)
     with pytest.raises(InputError, match=r"two generators for each client.*method\.generator_width"):
         server()

@@ -6,7 +6,7 @@ from torch import nn
 
 from hero_flwr import InputError, trees
 from hero_flwr.carriers import Arrays, CarrierError, Reply, Weights
-from hero_flwr.training.feature_bias import mean_penalty, running_mean
+from hero_flwr.methods.feddbe.feature_bias import mean_penalty, running_mean
 
 
 def feature_mean(*values):
@@ -51,7 +51,7 @@ def test_the_warm_up_waits_for_a_participant_with_samples():
     strategy.round([0])
     strategy.round([0, 1])
     assert [name for name, _ in calls] == ["warm_up", "warm_up", "train"]
-    assert strategy.agreed.tolist() == [4, 0]
+    assert strategy.consensus_mean.tolist() == [4, 0]
 
 
 def test_a_mean_of_another_width_is_refused():

@@ -6,7 +6,7 @@ from support import FIXTURES, client_states, make_strategy, parcel, same_state
 from torch.nn import functional
 
 from hero_flwr.carriers import Arrays, CarrierError, Reply, Weights
-from hero_flwr.training.layers import FeatureGenerator
+from hero_flwr.methods.fedgen.feature_generator import FeatureGenerator
 
 SMALL = {"method.hidden_dim": 16, "method.noise_dim": 4, "method.server_steps": 30}
 

@@ -9,7 +9,7 @@ from torch import nn
 
 from hero_flwr.carriers import CarrierError, Factored, Reply
 from hero_flwr.errors import RunError
-from hero_flwr.training.compression import compress, restore
+from hero_flwr.methods.fedkd.svd_compression import compress, restore
 
 EMPTY = (np.zeros((0, 2), np.float32), np.zeros(0, np.int64))
 

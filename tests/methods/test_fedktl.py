@@ -13,11 +13,11 @@ import hero_flwr
 from hero_flwr import lookup, seeds, trees
 from hero_flwr.carriers import Arrays, CarrierError, Prototypes, Reply, Weights
 from hero_flwr.config import DatasetSettings
+from hero_flwr.methods.fedktl.etf import angular_margin_loss, simplex_frame
+from hero_flwr.methods.fedktl.image_generators import fit_images
+from hero_flwr.methods.fedktl.mmd import squared_mmd
 from hero_flwr.models import Model
-from hero_flwr.training.etf import angular_margin_loss, simplex_frame
-from hero_flwr.training.image_generators import fit_images
 from hero_flwr.training.losses import Columns
-from hero_flwr.training.mmd import squared_mmd
 
 DIGITS = f"{ROOT}/tests/methods/contract/fedktl_generator.py:PrincipalDigits"
 PARTS = FIXTURES / "fedktl_parts.py"

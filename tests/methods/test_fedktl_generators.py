@@ -13,8 +13,8 @@ from hero_flwr import seeds
 from hero_flwr.config import DatasetSettings
 from hero_flwr.engine.experiment import resolve_method
 from hero_flwr.methods import method_for
-from hero_flwr.training.diffusers_generators import Denoising
-from hero_flwr.training.image_generators import load_generator, render, sample_latents
+from hero_flwr.methods.fedktl.diffusers_generators import Denoising
+from hero_flwr.methods.fedktl.image_generators import load_generator, render, sample_latents
 
 diffusers = pytest.importorskip("diffusers")
 transformers = pytest.importorskip("transformers")

@@ -11,8 +11,8 @@ from torch.nn import functional
 import hero_flwr
 from hero_flwr.carriers import Arrays, ClassRows, Reply, Weights
 from hero_flwr.datasets import Inputs
+from hero_flwr.methods.fedl2g.lookahead import lookahead_gradient
 from hero_flwr.models import Model, ModelSpec, build
-from hero_flwr.training.lookahead import lookahead_gradient
 
 VARIANTS = ["features", "logits"]
 

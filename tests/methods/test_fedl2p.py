@@ -10,14 +10,14 @@ from hero_flwr import InputError
 from hero_flwr.carriers import Reply, Weights
 from hero_flwr.errors import RunError
 from hero_flwr.methods.fedl2p import METHOD, FedL2PSettings
+from hero_flwr.methods.fedl2p.hypergradients import direct_gradients, implicit_gradients
+from hero_flwr.methods.fedl2p.input_statistics import input_statistics
+from hero_flwr.methods.fedl2p.meta_nets import MetaNets
+from hero_flwr.methods.fedl2p.mixed_norms import mixed_norms
 from hero_flwr.models import Model
 from hero_flwr.training import data
 from hero_flwr.training.batch_statistics import Moments
 from hero_flwr.training.data import Shard
-from hero_flwr.training.hypergradients import direct_gradients, implicit_gradients
-from hero_flwr.training.input_statistics import input_statistics
-from hero_flwr.training.meta_nets import MetaNets
-from hero_flwr.training.mixed_norms import mixed_norms
 
 X = np.random.default_rng(0).normal(1, 2, (10, 2))
 Y = (X[:, 0] > 1).astype(int)

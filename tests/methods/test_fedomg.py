@@ -6,10 +6,10 @@ from torch import nn
 
 from hero_flwr import InputError
 from hero_flwr.carriers import Reply, Weights
-from hero_flwr.training import gradient_matching
-from hero_flwr.training.gradient_matching import Matching
+from hero_flwr.methods.families import gradient_matching
+from hero_flwr.methods.families.gradient_matching import GradientMatching
 
-DEFAULT = Matching(kappa=0.25, steps=25, lr=25, momentum=0.5)
+DEFAULT = GradientMatching(kappa=0.25, steps=25, lr=25, momentum=0.5)
 
 
 def server_step(updates, counts=None, **keys):
@@ -69,11 +69,11 @@ def test_the_solver_is_momentum_sgd_with_a_halving_rate():
         value = mixed @ mean + 0.25 * (mean @ mean + 1e-4).sqrt() * (mixed @ mixed + 1e-4).sqrt()
         velocity = 0.5 * velocity + torch.autograd.grad(value, logits)[0]
         logits = logits - rate * velocity
-    assert Matching(0.25, 35, 0.2, 0.5).direction(updates)[1] == pytest.approx(logits.softmax(0).tolist())
+    assert GradientMatching(0.25, 35, 0.2, 0.5).direction(updates)[1] == pytest.approx(logits.softmax(0).tolist())
 
 
 def test_a_solver_that_overshoots_keeps_its_best_iterate():
-    assert Matching(1, 1, 1e6, 0).direction(torch.tensor([[1.0, 0], [0, 1.01]]))[1].tolist() == [0.5, 0.5]
+    assert GradientMatching(1, 1, 1e6, 0).direction(torch.tensor([[1.0, 0], [0, 1.01]]))[1].tolist() == [0.5, 0.5]
 
 
 def test_buffers_are_averaged_by_samples_and_frozen_parameters_stay(monkeypatch):

@@ -7,7 +7,7 @@ from torch import nn
 from hero_flwr.carriers import Weights
 from hero_flwr.errors import InputError
 from hero_flwr.methods.fedssi import METHOD, FedSSISettings
-from hero_flwr.training.synaptic import SurrogatePath, stiffness
+from hero_flwr.methods.fedssi.synaptic_intelligence import SurrogatePath, stiffness
 from hero_flwr.training.vectors import gradient_vector, parameter_vector
 
 X, Y = [[1, 0], [0, 2], [3, 1]], [0, 1, 0]

@@ -9,8 +9,8 @@ from support import fit, parcel, rows, same_state
 from hero_flwr import InputError
 from hero_flwr.carriers import Arrays, Prototypes, Reply, Weights
 from hero_flwr.methods import method_for
+from hero_flwr.methods.fedta.tail_anchors import contrastive_loss, mean_similarities
 from hero_flwr.training.losses import Columns
-from hero_flwr.training.tail_anchors import contrastive_loss, mean_similarities
 
 
 def offer(server, *uploads):

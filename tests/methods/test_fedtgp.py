@@ -7,7 +7,7 @@ from plane import Federation, points, with_other_neighbour
 from support import make_strategy, rows, same_state
 
 from hero_flwr.carriers import Prototypes, Reply
-from hero_flwr.strategies.fedtgp import margin_loss
+from hero_flwr.methods.fedtgp.margin import margin_loss
 
 
 def upload(client, classes, values):

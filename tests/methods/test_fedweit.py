@@ -10,9 +10,9 @@ from torch import nn
 from hero_flwr import InputError
 from hero_flwr.carriers import Arrays, CarrierError, Reply, Sparse
 from hero_flwr.methods import method_for
+from hero_flwr.methods.fedweit.decomposition import DecomposedWeight, TaskParts, strongest_units
 from hero_flwr.models import Model
 from hero_flwr.strategies.fedweit import FedWeIT
-from hero_flwr.training.decomposition import DecomposedWeight, TaskParts, strongest_units
 
 NAME = "extractor.1.weight"
 X = [[1, 0], [0, 1], [1, 1], [0, 0]]

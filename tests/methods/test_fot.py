@@ -8,11 +8,11 @@ from torch import nn
 
 from hero_flwr.carriers import Arrays, CarrierError, Reply, Weights
 from hero_flwr.errors import InputError
+from hero_flwr.methods.fot import subspaces
+from hero_flwr.methods.fot.subspaces import grown_basis, input_rows, matrix_layers, projected_layer, sketch_inputs
 from hero_flwr.models import Model
 from hero_flwr.strategies import fot
-from hero_flwr.training import subspaces
 from hero_flwr.training.data import Shard
-from hero_flwr.training.subspaces import grown_basis, input_rows, matrix_layers, projected_layer, sketch_inputs
 
 
 def empty(width):

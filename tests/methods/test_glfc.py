@@ -10,7 +10,7 @@ from hero_flwr import InputError
 from hero_flwr.carriers import Arrays, CarrierError, ClassRows, Weights
 from hero_flwr.clients.glfc import GLFCClient
 from hero_flwr.errors import RunError
-from hero_flwr.training.gradient_inversion import Encoder
+from hero_flwr.methods.families.gradient_inversion import Encoder
 
 SMALL = {"method.name": "glfc", "method.inversion_steps": 1, "method.prototype_steps": 1, "stream.train_per_class": 16}
 

@@ -4,7 +4,7 @@ from torch.nn import functional
 
 from hero_flwr import datasets
 from hero_flwr.config import DatasetSettings
-from hero_flwr.training.gradient_inversion import Encoder, reconstruct
+from hero_flwr.methods.families.gradient_inversion import Encoder, reconstruct
 
 
 @pytest.fixture(autouse=True)

@@ -1,20 +1,18 @@
 import numpy as np
 import pytest
 import torch
-from inverting import lesson, pupil, server, whole
+from inverting import carriers_sent, pupil, server, whole
 from plane import filled
 from support import same_state
 
 from hero_flwr.carriers import Arrays, ClassRows, Reply, Weights
-from hero_flwr.clients.lander import balance
-from hero_flwr.training.anchored_synthesis import even_labels
-from hero_flwr.training.conv_generators import NoisyLayer
-from hero_flwr.training.losses import bounding_loss
+from hero_flwr.methods.lander.anchored_synthesis import NoisyLayer, even_labels
+from hero_flwr.methods.lander.losses import balance, bounding_loss
 
 
 @pytest.fixture(scope="module")
 def carriers():
-    return lesson("lander")
+    return carriers_sent("lander")
 
 
 def test_the_bounding_loss_on_paper():
@@ -32,7 +30,7 @@ def test_the_weights_of_old_and_new_on_paper():
 
 
 def test_permuted_anchors_change_the_first_update():
-    first = lesson("lander", known=())
+    first = carriers_sent("lander", known=())
     anchors = first["anchors"]
     assert anchors.classes.tolist() == [2, 3]
     updates = []
@@ -78,8 +76,8 @@ def test_only_the_feature_term_sees_the_projection(carriers):
 
 
 def test_without_old_classes_the_loss_is_that_of_the_first_stage():
-    untaught = pupil("lander", lesson("lander", known=()))
-    taught = pupil("lander", lesson("lander", known=(2, 3)))
+    untaught = pupil("lander", carriers_sent("lander", known=()))
+    taught = pupil("lander", carriers_sent("lander", known=(2, 3)))
     assert taught.teacher is not None
     assert taught.loss(whole(taught)) == untaught.loss(whole(untaught))
 

@@ -11,8 +11,8 @@ from support import outcome
 import hero_flwr
 from hero_flwr import InputError, files
 from hero_flwr.engine.journal import read_checkpoint
-from hero_flwr.training import anchor_files
-from hero_flwr.training.anchors import load_anchors
+from hero_flwr.methods.lander import anchor_files
+from hero_flwr.methods.lander.anchors import load_anchors
 
 NAMES = ["Café au lait", "mole, benign", "scar/keloid", "skin_tag"]
 ROWS = np.array([[0.5, -1], [1.25, 0], [0, 2], [-3, 0.001]], np.float32)

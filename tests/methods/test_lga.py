@@ -7,7 +7,7 @@ from support import fit, linear_model, make_client, parcel
 
 from hero_flwr import InputError
 from hero_flwr.carriers import Arrays, CarrierError, Reply, Weights
-from hero_flwr.strategies.lga import bounded_noise
+from hero_flwr.methods.lga.feature_noise import bounded_noise
 from hero_flwr.training.data import Shard
 from hero_flwr.training.evaluation import count_correct
 from hero_flwr.training.losses import Columns

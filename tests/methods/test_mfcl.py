@@ -1,20 +1,19 @@
 import numpy as np
 import pytest
 import torch
-from inverting import SHAPE, lesson, moved, pupil, server, whole
+from inverting import SHAPE, carriers_sent, moved, pupil, server, whole
 from plane import batch
 from support import linear_model, same_state
 from torch import nn
 from torch.nn import functional
 
 from hero_flwr.carriers import Weights
-from hero_flwr.training.conv_generators import input_generator
-from hero_flwr.training.inversion import Inversion, blurred, imbalance
+from hero_flwr.methods.mfcl.model_inversion import ModelInversion, blurred, imbalance, input_generator
 
 
 @pytest.fixture(scope="module")
 def carriers():
-    return lesson("mfcl")
+    return carriers_sent("mfcl")
 
 
 @pytest.mark.parametrize(("change", "expected"), [([1.0, 2, 0, 0], 2.5), ([0.0, 0, 7, 7], 0)])
@@ -57,7 +56,7 @@ def test_the_blur_is_a_convolution_with_reflected_borders():
 
 def test_training_the_generator_lowers_its_loss_and_leaves_the_teacher_alone():
     strategy = server("mfcl")
-    inversion = Inversion(strategy.frozen_teacher(), strategy.known_columns(), 1000, 1, 50, 1e-3)
+    inversion = ModelInversion(strategy.frozen_teacher(), strategy.known_columns(), 1000, 1, 50, 1e-3)
     generator = input_generator(8, SHAPE, 2)
     before = inversion.loss(generator.sample(32)).item()
     assert inversion.train(generator, 20, 32, 0.01) < 0.9 * before
@@ -67,13 +66,13 @@ def test_training_the_generator_lowers_its_loss_and_leaves_the_teacher_alone():
 def test_the_same_generator_trains_on_after_every_stage():
     strategy = server("mfcl")
     strategy.end_stage()
-    first = strategy.lesson["generator"]["linear.weight"]
+    first = strategy.teacher_carriers["generator"]["linear.weight"]
     strategy.end_stage()
-    assert 0 < np.abs(strategy.lesson["generator"]["linear.weight"] - first).max() < 0.01
+    assert 0 < np.abs(strategy.teacher_carriers["generator"]["linear.weight"] - first).max() < 0.01
 
 
 def test_every_step_draws_fresh_samples_of_known_classes():
-    client = pupil("mfcl", lesson("mfcl", known=(1, 3)), task=(0, 2))
+    client = pupil("mfcl", carriers_sent("mfcl", known=(1, 3)), task=(0, 2))
     (first, labels, _), (second, *_) = client.draw(), client.draw()
     assert first.shape == (8, *SHAPE)
     assert not torch.equal(first, second)

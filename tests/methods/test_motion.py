@@ -14,11 +14,11 @@ from graph_support import (
 from support import parcel
 
 from hero_flwr.carriers import Reply, Weights
+from hero_flwr.methods.motion import node_scores
+from hero_flwr.methods.motion.coarsening import NodeMerge, coarsen_molecule
+from hero_flwr.methods.motion.reservoir import Reservoir
+from hero_flwr.methods.motion.update_merging import merged
 from hero_flwr.models import ModelSpec, build
-from hero_flwr.strategies.motion import merged
-from hero_flwr.training import node_scores
-from hero_flwr.training.coarsening import Merge, coarsen_molecule
-from hero_flwr.training.reservoir import Reservoir
 
 PATH = node_shard([[1, 0], [0.9, 0.1], [0.1, 0.9], [0, 1]], [0, 0, 1, 1], [(0, 1), (1, 2), (2, 3)])
 TEN_ATOMS = molecule_shard(["OC(=O)c1ccccc1N"], [[1, -1]])
@@ -59,7 +59,7 @@ def test_parameters_are_merged_and_batch_norm_statistics_averaged():
 
 
 def test_a_path_becomes_two_supernodes_and_one_edge():
-    merge = Merge.of(PATH.x.features, PATH.x.edges, 2, [0, 3], np.random.default_rng(0))
+    merge = NodeMerge.of(PATH.x.features, PATH.x.edges, 2, [0, 3], np.random.default_rng(0))
     assert merge.into.tolist() == [0, 0, 1, 1]
     torch.testing.assert_close(merge.mean(PATH.x.features), torch.tensor([[0.95, 0.05], [0.05, 0.95]]))
     assert merge.edges(PATH.x.edges)[0].tolist() == [[0, 1], [1, 0]]

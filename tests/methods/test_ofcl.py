@@ -9,9 +9,9 @@ from torch import nn
 from hero_flwr import InputError
 from hero_flwr.carriers import Arrays, CarrierError, Reply, Weights
 from hero_flwr.methods import method_for
+from hero_flwr.methods.ofcl import augmentations
+from hero_flwr.methods.ofcl.uncertainty import balanced_choice, bregman_information, class_quotas, perturbed_logits
 from hero_flwr.models import Model
-from hero_flwr.training import views
-from hero_flwr.training.uncertainty import balanced_choice, bregman_information, class_quotas, perturbed_logits
 
 
 def filled(value):
@@ -124,15 +124,15 @@ def test_only_the_later_steps_on_an_image_batch_are_augmented():
 
 def test_warping_follows_its_matrix():
     images = torch.arange(2 * 3 * 16.0).view(2, 3, 4, 4)
-    assert views.warp(images, np.eye(3)).allclose(images)
-    assert views.warp(images, np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])).allclose(images.rot90(1, (2, 3)))
+    assert augmentations.warp(images, np.eye(3)).allclose(images)
+    assert augmentations.warp(images, np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])).allclose(images.rot90(1, (2, 3)))
 
 
 @pytest.mark.parametrize("shape", [(1, 8, 8), (3, 5, 9), (4, 1, 1)])
 def test_there_are_twelve_finite_views_of_any_image(shape):
     images = torch.ones(2, *shape)
     for seed in range(10):
-        stack = torch.stack(views.twelve_views(images, np.random.default_rng(seed)))
+        stack = torch.stack(augmentations.twelve_views(images, np.random.default_rng(seed)))
         assert stack.shape == (12, 2, *shape)
         assert stack.isfinite().all()
     assert (images == 1).all()

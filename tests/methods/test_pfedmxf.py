@@ -6,7 +6,7 @@ from support import fit, parcel, rows, same_state
 
 from hero_flwr import InputError
 from hero_flwr.carriers import Arrays, Prototypes, Reply, Weights
-from hero_flwr.training.frequencies import shuffled_frequencies, slot_positions, weight_change
+from hero_flwr.methods.pfedmxf.frequencies import shuffled_frequencies, slot_positions, weight_change
 
 FEW = {"method.frequencies": 8}
 

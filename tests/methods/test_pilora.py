@@ -6,7 +6,7 @@ from support import fit, parcel, rows, same_state
 
 from hero_flwr import InputError
 from hero_flwr.carriers import Prototypes, Reply, Weights
-from hero_flwr.training.incremental_lora import IncrementalLoRA, distances, prototype_weights
+from hero_flwr.methods.pilora.incremental_lora import IncrementalLoRA, distances, prototype_weights
 
 
 def lora(a, earlier, sum_factors=True):

@@ -5,8 +5,8 @@ from graph_support import graph_client, graph_strategy, inputs_of, molecule_shar
 from support import fit, parcel, same_state
 
 from hero_flwr.carriers import ClassRows, Reply, Weights
-from hero_flwr.training.class_gradients import GradientCode
-from hero_flwr.training.coverage import best_covering, covers
+from hero_flwr.methods.power.class_gradients import GradientEncoder
+from hero_flwr.methods.power.coverage import best_covering, covers
 
 NODES = [
     node_shard([[1, 0], [3, 2], [0, 5]], [0, 0, 1], [(0, 1)]),
@@ -45,15 +45,15 @@ def test_a_gradient_gives_back_its_label_and_class_mean_and_is_sent_once_a_stage
     state, message = {}, strategy.configure(0)
     sent = [fit(graph_client("power", NODES[0], state=state, stage=stage), message) for stage in (0, 0, 1)]
     assert [len(reply["gradients"].rows) for reply in sent] == [2, 0, 2]
-    assert GradientCode(1433, 7, 0).length == 208_775
+    assert GradientEncoder(1433, 7, 0).length == 208_775
 
 
 def test_trust_follows_the_decayed_counts():
     strategy = graph_strategy("power", inputs_of(NODES[0], 2))
     strategy.counts = {0: {0: ClassRows.of([0], [[10]])}, 1: {1: ClassRows.of([0], [[3]])}}
     strategy._context.stage = 1
-    np.testing.assert_allclose(strategy.trust([0, 1]), [[0.5, 0], [0.5, 0]])
-    np.testing.assert_allclose(strategy.trust([0]), [[1, 0]])
+    np.testing.assert_allclose(strategy.teacher_weights([0, 1]), [[0.5, 0], [0.5, 0]])
+    np.testing.assert_allclose(strategy.teacher_weights([0]), [[1, 0]])
 
 
 @pytest.mark.parametrize("shards", [NODES, MOLECULES], ids=["nodes", "molecules"])

@@ -6,7 +6,7 @@ from torch import nn
 
 from hero_flwr import InputError, trees
 from hero_flwr.carriers import Reply, Weights
-from hero_flwr.training.gradient_matching import Matching
+from hero_flwr.methods.families.gradient_matching import GradientMatching
 
 START = Weights.of(linear_model())
 
@@ -37,7 +37,7 @@ def test_the_server_matches_and_ignores_the_counts():
 
 @pytest.mark.parametrize(("kappa", "factor"), [(0.25, 1.176), (0, 1)])
 def test_identical_updates_are_only_scaled(kappa, factor):
-    direction, _ = Matching(kappa, 25, 25, 0.1).direction(torch.tensor([[1.0, -2]] * 3))
+    direction, _ = GradientMatching(kappa, 25, 25, 0.1).direction(torch.tensor([[1.0, -2]] * 3))
     assert direction.tolist() == pytest.approx([factor, -2 * factor], abs=1e-3)
 
 

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from inverting import lesson, pupil, server, whole
+from inverting import carriers_sent, pupil, server, whole
 from support import same_state
 
 from hero_flwr.carriers import Arrays, Weights
@@ -12,7 +12,7 @@ from hero_flwr.training.losses import soft_cross_entropy
 
 @pytest.fixture(scope="module")
 def carriers():
-    return lesson("target")
+    return carriers_sent("target")
 
 
 def head_gradient(client):
@@ -57,8 +57,8 @@ def test_the_generator_takes_one_step_a_round(meta):
 
 
 def test_the_pool_holds_the_newest_images():
-    newest = lesson("target", method__pool_size=24 - 4, method__w_div=0)["pool"]["images"]
-    assert np.array_equal(newest, lesson("target", method__w_div=0)["pool"]["images"][4:])
+    newest = carriers_sent("target", method__pool_size=24 - 4, method__w_div=0)["pool"]["images"]
+    assert np.array_equal(newest, carriers_sent("target", method__w_div=0)["pool"]["images"][4:])
 
 
 def test_the_teacher_stays_as_it_was_sent(carriers):

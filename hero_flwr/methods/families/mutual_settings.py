@@ -1,0 +1,13 @@
+from hero_flwr.config import Settings, setting
+
+
+class MutualSettings(Settings):
+    """What the methods that train a private and an auxiliary model side by side have in common."""
+
+    clip: float = setting(10.0, "The largest gradient norm of each model.", source="HtFLlib's code", gt=0)
+    kl_per_class: bool = setting(
+        False, "Divide the KL terms by the number of classes, as HtFLlib does.", source="the method's formula"
+    )
+    detach: bool = setting(
+        True, "Treat the teaching model as a constant. HtFLlib does not.", source="the method's formula"
+    )

@@ -1,0 +1,13 @@
+from torch import Tensor
+from torch.nn import functional
+
+
+def relative_to_group(values: Tensor, groups: Tensor) -> Tensor:
+    """Each value over the mean of those in its group."""
+    same = groups[:, None] == groups
+    return values / ((same * values).sum(1) / same.sum(1) + 1e-8)
+
+
+def binary_cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
+    """The mean over samples and columns, with a weight for each sample."""
+    return functional.binary_cross_entropy_with_logits(logits, targets, None if weights is None else weights[:, None])
