@@ -1,3 +1,16 @@
+"""The client of AF-FCL (Wuerkaixi et al., 2024) makes three updates for each batch, each with its own optimizer.
+
+1. The flow minimises        −mean log p(f | y) − k_last·mean log p(f′ | y′).
+2. The head minimises        k_flow·[((1 − e)·p̄ + e)·mean(w·CE) + k_out·KD] on generated features.
+3. The classifier minimises  CE + k_feat·mean((f − f_teacher)²) + k_out·KD on the real batch.
+
+Here p is the flow's density, f is a real feature with the label y, and (f′, y′) is drawn from the last stage's flow.
+The weight w says how well a generated feature fits the batch, and p̄ is the batch's mean density per dimension. CE is
+the cross-entropy, and KD is the cross-entropy to the teacher's softened outputs. The k's and e are settings.
+
+The server's half is in `strategies/affcl.py`. The mathematics is in `methods/affcl/flow.py`.
+"""
+
 import copy
 from functools import cached_property
 
@@ -17,8 +30,6 @@ from hero_flwr.training.optimizers import Optimizer, make_optimizer
 
 
 class AFFCLClient(DistillationClient[AFFCLSettings]):
-    """Makes three updates for each batch: of the flow, of the head on generated features, and of the classifier."""
-
     teacher_flow: ConditionalFlow | None = None
 
     def receive(self, carriers: Parcel) -> None:

@@ -1,4 +1,9 @@
-"""The client half of a method: hooks with defaults around the one training loop."""
+"""The base of every method's client half: hooks with defaults around the one training loop.
+
+In a round, a client calls `receive` with what the server sent, then `train`, and returns the result of `send`. By
+default it minimises the cross-entropy on its shard, which is its training data for the current task, together with its
+replay memory. The other half's base is in `strategies/base.py`.
+"""
 
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass

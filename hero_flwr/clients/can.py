@@ -1,3 +1,14 @@
+"""The client of our approximation of CAN (Rong et al., 2025) distils on a buffer of synthetic images.
+
+    L = CE + α·L_KD
+
+CE is the cross-entropy on real samples. L_KD is the cross-entropy from the teacher's softened logits, which come with
+the buffer, to the client's. The client also reports how many samples of each class it has and how many it gets right,
+from which the server chooses the experts.
+
+The server's half is in `strategies/can.py`. The mathematics is in `methods/can/expert_synthesis.py`.
+"""
+
 from functools import cached_property
 
 import torch
@@ -14,8 +25,6 @@ from hero_flwr.training.losses import Columns, soft_cross_entropy
 
 
 class CANClient(PoolClient[CANSettings]):
-    """Distils the logits that come with its buffer, and reports how well it knows its own classes."""
-
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
         if "buffer" in carriers:

@@ -1,3 +1,13 @@
+"""The client of Federated Distillation (Jeong et al., 2018) trains its own model toward the global mean logits.
+
+    L = CE(y, z) + λ·CE(softmax(t_y), z)
+
+Here CE is the cross-entropy from a target to the logits z of a sample, y is its label, and t_y is the server's row for
+that label. The client uploads the class means of the logits that it saw in training.
+
+The server's half is in `strategies/fd.py`.
+"""
+
 from torch import Tensor
 
 from hero_flwr.carriers import Carriers, Logits, Parcel
@@ -9,8 +19,6 @@ from hero_flwr.training.prototypes import ClassMeans
 
 
 class FDClient(Client[FDSettings]):
-    """L = CE + λ·CE(softmax(t_y), z). Uploads the class means of the logits that it saw in training."""
-
     def receive(self, carriers: Parcel) -> None:
         self.targets, known = map(self.tensor, carriers["logits"].dense(self.inputs.classes))
         self.known = known & self.columns.mask

@@ -1,3 +1,15 @@
+"""The client of our approximation of FedAGC (Zhang et al., 2025) pairs each batch with one from its replay memory.
+
+With g_n and g_o the gradients of the new and the old batch, it steps along their mean. If they conflict, which means
+that g_n·g_o < 0, it steps along a direction that opposes neither:
+
+    d = (‖g_o‖·g_n + ‖g_n‖·g_o) / (‖g_n‖ + ‖g_o‖)
+
+At a task's end, the memory takes the samples whose features are nearest to the mean of their class.
+
+The server's half is in `strategies/fedagc.py`. The mathematics is in `methods/fedagc/gradient_correction.py`.
+"""
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,8 +24,6 @@ from hero_flwr.training.vectors import gradient_vector, load_gradients
 
 
 class FedAGCClient(FedAvgClient[FedAGCSettings]):
-    """Pairs each batch with one from the memory, and steps along a direction that opposes neither gradient."""
-
     crops_kernels = False
 
     def train(self) -> None:

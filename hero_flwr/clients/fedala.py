@@ -1,3 +1,15 @@
+"""The client of FedALA (Zhang et al., 2023) starts each round from a learned blend of its own and the global model.
+
+    t = u + (g − u)·W
+    W ← clip(W − η·∂CE/∂t·(g − u), 0, 1)
+
+Here u holds the client's top layers as it last trained them, g the global ones, and W a share for each entry. CE is the
+cross-entropy on a random part of the client's samples, and η is `method.eta`. The first blend repeats its pass until
+the loss settles, and later ones make one pass. The lower layers are the global model's.
+
+The server's half is in `strategies/fedala.py`. The mathematics is in `methods/fedala/local_aggregation.py`.
+"""
+
 import torch
 from torch import Tensor, nn
 

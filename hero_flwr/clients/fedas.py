@@ -1,3 +1,13 @@
+"""The client of FedAS (Yang, Huang and Ye, 2024) aligns the global extractor with its own before it trains.
+
+1. It takes the mean feature P_c of each class c under its previous extractor.
+2. It trains the global extractor to bring each sample's features near the P_c of its class.
+3. It trains that extractor and its private head with the cross-entropy CE.
+4. It uploads the extractor and the Fisher trace F = Σ ‖∇CE‖², summed over its batches.
+
+The server's half is in `strategies/fedas.py`. The mathematics is in `methods/fedas/feature_alignment.py`.
+"""
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -16,8 +26,6 @@ from hero_flwr.training.vectors import trainable_parameters
 
 
 class FedASClient(Client[FedASSettings]):
-    """Aligns the global extractor with its previous one, and trains it under a private head."""
-
     def receive(self, carriers: Parcel) -> None:
         data = self.training_data()
         aligns = "model" in self.state and self.settings.alignment_epochs and len(data)

@@ -1,3 +1,10 @@
+"""The client of FedAvg (McMahan et al., 2017) trains the global model on its own samples and returns it.
+
+It minimises the cross-entropy for `train.epochs` epochs, and predicts with the global model.
+
+The server's half is in `strategies/fedavg.py`.
+"""
+
 from torch import nn
 
 from hero_flwr.carriers import Carriers, Parcel, Weights
@@ -5,8 +12,6 @@ from hero_flwr.clients.base import Client, S
 
 
 class FedAvgClient(Client[S]):
-    """Trains the global model and returns it."""
-
     keeps_model = False
 
     def receive(self, carriers: Parcel) -> None:

@@ -1,3 +1,16 @@
+"""The client of FedCBDR (Qi et al., 2025) treats old and new classes apart, and keeps what the server draws.
+
+From its second task on, it minimises the paper's equation 7:
+
+    L = ω_old·(mean CE of the old classes' samples) + ω_new·(mean CE of the other samples)
+
+CE is the cross-entropy after the logits of old classes are divided by τ_old and the others by τ_new. For the server's
+draw, the client uploads its features X as P·X·Q, where P is a private and Q a shared random orthogonal matrix. It gets
+back its rows U of the left singular vectors, and a sample's score is the squared norm of its row of Pᵀ·U.
+
+The server's half is in `strategies/fedcbdr.py`. The mathematics is in `methods/fedcbdr/orthogonal_masks.py`.
+"""
+
 import hashlib
 import os
 
@@ -16,8 +29,6 @@ from hero_flwr.training.features import all_features
 
 
 class FedCBDRClient(FedAvgClient[FedCBDRSettings]):
-    """Scales old and new classes apart, and keeps the samples that the server draws."""
-
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
         self.old = sorted(set(self.seen_classes) - set(self.task_classes))

@@ -1,3 +1,16 @@
+"""The client of FedCIL (Qi et al., 2023) trains an auxiliary-classifier GAN whose discriminator D is the model.
+
+    L_D = r·L(real) + (1 − r)·L(replayed) + L(fake) + c1 + c2 + c3
+
+L is the GAN's loss on one batch, and r is `method.new_weight`. Replayed images come from the client's own generator of
+the last task. From a stage's second round on, three consistency terms tie D's class probabilities p to the global
+generator G_g. With G the client's generator, (x, y) a real sample and a a random label, they are:
+
+    c1 = KL(p(G_g(a)) ‖ p(G(a)))    c2 = KL(p(G_g(y)) ‖ p(x))    c3 = CE(p(G_g(a)), a)
+
+The server's half is in `strategies/fedcil.py`. The mathematics is in `methods/fedcil/acgan.py`.
+"""
+
 import numpy as np
 import torch
 from torch import Tensor, nn

@@ -1,3 +1,13 @@
+"""The client of FedDBE (Zhang et al., 2023) adds a private offset b to the features z before the head reads them.
+
+    L = CE(head(z + b), y) + κ·‖r − z_g‖² / (2d)
+
+Here CE is the cross-entropy with the label y, r is the running mean of z, z_g is the server's consensus mean, and d is
+the number of features. The client predicts with the global model and its own b.
+
+The server's half is in `strategies/feddbe.py`. The mathematics is in `methods/feddbe/feature_bias.py`.
+"""
+
 from functools import cached_property
 
 import torch
@@ -12,8 +22,6 @@ from hero_flwr.training.data import Batch
 
 
 class FedDBEClient(FedAvgClient[FedDBESettings]):
-    """CE(head(z + b), y) + κ·‖r − z_g‖²/2d, with a private offset b and the running mean r of the features z."""
-
     @cached_property
     def offset(self) -> Offset:
         return self.keep("offset", Offset(self.model.width))

@@ -1,3 +1,13 @@
+"""The client of FedGen (Zhu et al., 2021) trains its head h on generated features as well as on its own samples.
+
+    L = CE + λ·CE(h(G(ỹ, ε)), ỹ)
+
+The first cross-entropy is on real samples. G is the server's generator, ε is noise, and the label ỹ is drawn from the
+server's prior. G is frozen, so the second term reaches only the head. The client uploads its head and its label counts.
+
+The server's half is in `strategies/fedgen.py`. The mathematics is in `methods/fedgen/feature_generator.py`.
+"""
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,8 +21,6 @@ from hero_flwr.training.losses import Columns
 
 
 class FedGenClient(LGFedAvgClient[FedGenSettings]):
-    """L = CE + λ·CE(h(G(ỹ, ε)), ỹ). G is frozen, so the second term reaches only the head."""
-
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
         classes, settings = self.inputs.classes, self.settings

@@ -1,3 +1,10 @@
+"""The client of FedGH (Yi et al., 2023) trains its own extractor under the global head, with the cross-entropy.
+
+It then uploads the mean feature vector of each of its classes, and no weights.
+
+The server's half is in `strategies/fedgh.py`.
+"""
+
 from hero_flwr.carriers import Carriers, Prototypes
 from hero_flwr.clients.lg_fedavg import LGFedAvgClient
 from hero_flwr.methods.families.prototype_settings import PrototypeTrainingSettings
@@ -5,7 +12,5 @@ from hero_flwr.training.features import mean_features
 
 
 class FedGHClient(LGFedAvgClient[PrototypeTrainingSettings]):
-    """Trains under the global head, then uploads its class means in place of the head."""
-
     def send(self) -> Carriers:
         return {"prototypes": Prototypes.of(*mean_features(self.model, self.training_data(), self.inputs.classes))}

@@ -1,3 +1,14 @@
+"""The client of FedKD (Wu et al., 2022) trains its private model and the shared auxiliary model to imitate each other.
+
+    L = CE + CE_a + (KL(p_a ‖ p) + KL(p ‖ p_a) + MSE(u, W·u_a)) / D
+
+The private model has the cross-entropy CE, the predictions p and the features u, and the subscript a marks those of the
+auxiliary model. W is a private linear map, and D = CE + CE_a counts as a constant. The client uploads the auxiliary
+model's change, compressed.
+
+The server's half is in `strategies/fedkd.py`. The mathematics is in `methods/fedkd/svd_compression.py`.
+"""
+
 from functools import cached_property
 
 import numpy as np
@@ -17,8 +28,6 @@ LEAST_DAMPING = 1e-6
 
 
 class FedKDClient(MutualClient[FedKDSettings]):
-    """L = CE + CE_a + (KL(p_a ‖ p) + KL(p ‖ p_a) + MSE(u, W·u_a)) / D, with the constant D = CE + CE_a."""
-
     @cached_property
     def projector(self) -> nn.Module:
         """W, from the auxiliary model's features to the private model's."""

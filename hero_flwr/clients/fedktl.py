@@ -1,3 +1,14 @@
+"""The client of FedKTL (Zhang et al., 2024) classifies by angle, and learns the latents of the server's images.
+
+    L = L_A + μ·MSE(ψ(f(I)), q)
+
+L_A is the cross-entropy with an angular margin against fixed class directions. The server sends each image I with its
+latent vector q. Here f is the client's extractor, and ψ is a linear map that starts afresh in every round. The client
+uploads each class's mean embedding, scaled to unit length.
+
+The server's half is in `strategies/fedktl.py`. The mathematics is in `methods/fedktl/etf.py`.
+"""
+
 from collections.abc import Iterator
 
 import torch
@@ -14,8 +25,6 @@ from hero_flwr.training.prototypes import ClassMeans
 
 
 class FedKTLClient(Client[FedKTLSettings]):
-    """L = L_A + μ·MSE(ψ(f(I)), q), over the server's pairs (I, q). ψ starts afresh in every round."""
-
     def receive(self, carriers: Parcel) -> None:
         self.classifier = self.predictor(carriers)
         self.projection: nn.Module | None = None

@@ -1,3 +1,14 @@
+"""The client of FedL2G (Zhang et al., 2024) follows the guiding vectors V, and reports how they should change.
+
+    L = CE + λ·MSE(g(x), V_y)
+
+Here CE is the cross-entropy, and g(x) is the features or the logits of a sample x with the label y. The client holds
+out one batch, the quiz set, and trains on the rest, the study set. It then tries one SGD step on L without keeping it,
+and uploads the gradient, with respect to V, of the quiz set's cross-entropy after that step.
+
+The server's half is in `strategies/fedl2g.py`. The mathematics is in `methods/fedl2g/lookahead.py`.
+"""
+
 from functools import cached_property
 
 import torch
@@ -14,8 +25,6 @@ from hero_flwr.training.losses import masked_squared_error
 
 
 class FedL2GClient(Client[FedL2GSettings]):
-    """L = CE + λ·MSE(g(x), V_y). Uploads ∇_V of the CE on a held-out quiz after one step on L."""
-
     def receive(self, carriers: Parcel) -> None:
         self.warming_up = bool(carriers["status"]["warming_up"])
         self.guides = self.tensor(carriers["guides"]["guides"])

@@ -1,3 +1,13 @@
+"""The client of FedL2P (Lee et al., 2023) is a FedAvg client until a message brings the meta-nets.
+
+The meta-nets turn the client's statistics into a mixture β for each BatchNorm layer and a rate η for each tensor. In a
+meta round, the client holds back some samples. For each batch of them, it fine-tunes the global model on the rest with
+β and η, and updates the meta-nets by the gradient of the loss on that batch. To predict, it fine-tunes a copy of the
+global model on all its current samples.
+
+The server's half is in `strategies/fedl2p.py`. The mathematics is in `methods/fedl2p/`.
+"""
+
 import torch
 from torch import Tensor, nn
 
@@ -21,8 +31,6 @@ STEEP_LOSS, STEEP_CLIP = 100.0, 0.5
 
 
 class FedL2PClient(FedAvgClient[FedL2PSettings]):
-    """A FedAvg client until a message brings the meta-nets. Then it learns how to fine-tune, or does so."""
-
     meta: MetaNets | None = None
 
     def receive(self, carriers: Parcel) -> None:

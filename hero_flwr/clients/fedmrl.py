@@ -1,3 +1,14 @@
+"""The client of FedMRL (Yi et al., 2024) trains two heads on nested parts of one fused feature vector r.
+
+    r = Π(concat(g(x), f(x)))
+    L = CE(h(r), y) + CE(h_a(r[:d]), y)
+
+Here f and h are the private extractor and head, and g and h_a are the shared ones, which have d features. CE is the
+cross-entropy for a sample x with the label y. The linear projector Π stays with the client, and h(r) predicts.
+
+The server's half is in `strategies/fedmrl.py`. The mathematics is in `methods/fedmrl/fusion.py`.
+"""
+
 from functools import cached_property
 
 from torch import Tensor, nn
@@ -12,8 +23,6 @@ from hero_flwr.training.layers import seeded_linear
 
 
 class FedMRLClient(Client[FedMRLSettings]):
-    """L = CE(h(r), y) + CE(h_a(r[:d]), y). The projector Π stays with the client."""
-
     @cached_property
     def fused(self) -> FusedModel:
         narrow, width, seed = self.settings.auxiliary_dim, self.model.width, self.config.seed

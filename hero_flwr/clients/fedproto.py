@@ -1,3 +1,14 @@
+"""The client of FedProto (Tan et al., 2022) pulls its features toward the global prototypes.
+
+    L = CE + λ/(B·K)·Σ ‖f(x) − P_y‖²
+
+Here CE is the cross-entropy, f(x) holds the K features of a sample x, and P_y is the prototype of its label. The sum
+covers a batch of B samples. The client uploads the class means of the features that it saw in training, and predicts
+the class of the nearest global prototype.
+
+The server's half is in `strategies/fedproto.py`.
+"""
+
 import torch
 from torch import Tensor, nn
 
@@ -10,8 +21,6 @@ from hero_flwr.training.prototypes import ClassMeans, NearestPrototype
 
 
 class FedProtoClient(Client[FedProtoSettings]):
-    """L = CE + λ/(B·K)·Σ‖f(x) − P_y‖². Uploads the class means of the features that it saw in training."""
-
     def receive(self, carriers: Parcel) -> None:
         self.targets, self.known = map(self.tensor, carriers["prototypes"].dense(self.inputs.classes))
         self.means = ClassMeans(self.inputs.classes, self.model.width, self.device)

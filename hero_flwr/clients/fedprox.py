@@ -1,3 +1,12 @@
+"""The client of FedProx (Li et al., 2020) adds a pull toward the round's global model to the cross-entropy CE.
+
+    L = CE + (μ/2)·‖w − w_g‖²
+
+Here w holds the parameters that are being trained, and w_g holds those that came in this round's message.
+
+The server's half is in `strategies/fedprox.py`.
+"""
+
 import torch
 from torch import Tensor
 
@@ -8,8 +17,6 @@ from hero_flwr.training.data import Batch
 
 
 class FedProxClient(FedAvgClient[FedProxSettings]):
-    """L = CE + (μ/2)·Σ(w − w_g)², over parameters, where w_g is the model in this round's message."""
-
     crops_kernels = False
 
     def receive(self, carriers: Parcel) -> None:

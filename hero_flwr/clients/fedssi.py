@@ -1,3 +1,14 @@
+"""The client of our approximation of FedSSI (Li et al., 2025) penalises changes to important parameters.
+
+    L = CE + a·Σ Ω·(w − w*)²
+
+Here CE is the cross-entropy, w holds the parameters, and w* is the global model at the end of the client's last task.
+At each task's end, the client trains a surrogate model on that task, and adds what it measures along the way to the
+importances Ω.
+
+The server's half is in `strategies/fedssi.py`. The mathematics is in `methods/fedssi/synaptic_intelligence.py`.
+"""
+
 from torch import Tensor
 
 from hero_flwr.carriers import Parcel
@@ -10,8 +21,6 @@ from hero_flwr.training.vectors import flatten, trainable_parameters
 
 
 class FedSSIClient(FedAvgClient[FedSSISettings]):
-    """L = CE + a·Σ Ω·(w − w*)², where w* is the global model at the end of the client's last task."""
-
     crops_kernels = False
 
     def receive(self, carriers: Parcel) -> None:

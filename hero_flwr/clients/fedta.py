@@ -1,3 +1,16 @@
+"""The client of FedTA (Yu et al., 2025) trains the shared prompts first, and then its own tail anchors.
+
+    L_prompts = CE + λ₁·Σ (1 − cos(q, key))
+    L_anchors = CE + λ₂·L_c + λ₃·(1 − cos(f, key))
+
+CE is the cross-entropy. The query q is a sample's feature without prompts, and f is its feature with them. Each prompt
+and each anchor has a key, and a sample takes those whose keys are nearest. F is f with its anchor appended, and L_c
+contrasts F with the global prototypes. The client uploads each class's mean F, and predicts by the nearest global
+prototype.
+
+The server's half is in `strategies/fedta.py`. The mathematics is in `methods/fedta/tail_anchors.py`.
+"""
+
 from functools import cached_property
 
 import torch
@@ -14,8 +27,6 @@ from hero_flwr.training.prototypes import ClassMeans
 
 
 class FedTAClient(Client[FedTASettings]):
-    """Trains the shared prompts, then its own anchors on the prompted features, and uploads their class means."""
-
     keeps_model = False
 
     @cached_property

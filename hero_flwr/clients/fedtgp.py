@@ -1,10 +1,15 @@
+"""The client of FedTGP (Zhang et al., 2024) has FedProto's loss and prediction, which are in `clients/fedproto.py`.
+
+It differs only in its upload: the mean features of each class come from a pass over its samples after training.
+
+The server's half is in `strategies/fedtgp.py`.
+"""
+
 from hero_flwr.carriers import Carriers, Prototypes
 from hero_flwr.clients.fedproto import FedProtoClient
 from hero_flwr.training.features import mean_features
 
 
 class FedTGPClient(FedProtoClient):
-    """FedProto's loss and prediction. The class means come from a pass after training."""
-
     def send(self) -> Carriers:
         return {"prototypes": Prototypes.of(*mean_features(self.model, self.training_data(), self.inputs.classes))}

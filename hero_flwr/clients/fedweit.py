@@ -1,3 +1,16 @@
+"""The client of FedWeIT (Yoon et al., 2021) composes each weight matrix of task t from three parts.
+
+    W_t = B·σ(m_t) + A_t + Σ_j α_j·A_j
+    L = CE + λ₁·Σ_{i≤t} |A_i|₁ + λ_m·|m_t|₁ + (λ₂/2)·Σ_{i<t} ‖B·σ(m_i) + A_i − W*_i‖² + weight decay
+
+B is the shared base, m_t a mask under the sigmoid σ, and A_t the task's sparse addition. The A_j are other clients'
+additions, with the learned attention α. CE is the cross-entropy, and W*_i is B·σ(m_i) + A_i as task t began. The client
+uploads the units of B with the largest |m_t|. It is not told a test sample's task, so the highest logit of all its
+tasks' networks predicts.
+
+The server's half is in `strategies/fedweit.py`. The mathematics is in `methods/fedweit/decomposition.py`.
+"""
+
 from functools import cached_property
 
 import torch

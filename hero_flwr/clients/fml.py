@@ -1,3 +1,13 @@
+"""The client of Federated Mutual Learning (Shen et al., 2020) trains two models that imitate each other.
+
+    L = α·CE + (1 − α)·KL(p_a ‖ p)        for the private model
+    L_a = β·CE_a + (1 − β)·KL(p ‖ p_a)    for the shared auxiliary model
+
+Here p and p_a are the two models' predictions, and CE and CE_a are their cross-entropies with the labels.
+
+The server's half is in `strategies/fml.py`.
+"""
+
 from torch import Tensor
 
 from hero_flwr.clients.families.mutual_learning import MutualClient
@@ -6,8 +16,6 @@ from hero_flwr.training.data import Batch
 
 
 class FMLClient(MutualClient[FMLSettings]):
-    """L = α·CE + (1−α)·KL(p_a ‖ p) for the private model, and the same with β for the auxiliary one."""
-
     def loss(self, batch: Batch) -> Tensor:
         private, shared = self.model(batch.x), self.auxiliary(batch.x)
         own = self.half(private, shared, batch.y, self.settings.alpha)

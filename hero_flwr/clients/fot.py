@@ -1,3 +1,11 @@
+"""The client of Federated Orthogonal Training (Bakman et al., 2024) trains as in FedAvg, without any projection.
+
+At a stage's end, it takes the part R = X − O·Oᵀ·X of each layer's inputs X that lies outside the server's basis O. It
+uploads the sketch R·Z, where Z is standard normal, and the ratio ‖R‖/‖X‖.
+
+The server's half is in `strategies/fot.py`. The mathematics is in `methods/fot/subspaces.py`.
+"""
+
 import numpy as np
 from torch import Tensor, nn
 
@@ -10,8 +18,6 @@ from hero_flwr.training.loop import batch_norms
 
 
 class FOTClient(FedAvgClient[FOTSettings]):
-    """Trains without any projection, and sketches its layers' inputs at a stage's end."""
-
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
         self.fixed_norms: list[nn.Module] = []

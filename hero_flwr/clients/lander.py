@@ -1,3 +1,15 @@
+"""The client of LANDER (Tran et al., 2024) keeps its features near their anchors, and distils on synthetic images.
+
+    L = w_cur·[CE + λ·L_B] + w_pre·[L_KD + MSE(a(x̂), a_F(x̂))]
+
+CE is the cross-entropy over the current task's classes. The map a projects a sample's features into the space of the
+anchors, and the bounding loss L_B holds the result within a radius of the label's anchor. On a synthetic image x̂, L_KD
+distils the teacher's logits of old classes, and a_F is the teacher's projection. The two weights depend on the numbers
+of old and new classes. Without old classes, the loss is the first bracket alone.
+
+The server's half is in `strategies/lander.py`. The mathematics is in `methods/lander/losses.py`.
+"""
+
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -9,8 +21,6 @@ from hero_flwr.training.data import Batch
 
 
 class LanderClient(PoolClient[LanderSettings]):
-    """w_cur·[CE(z_N(x), y) + λ·L_B] + w_pre·[L_KD + MSE(a(x̂), a_F(x̂))], or the first bracket alone."""
-
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
         self.anchors = self.tensor(carriers["anchors"].dense(self.inputs.classes)[0])

@@ -1,3 +1,10 @@
+"""The client of LG-FedAvg (Liang et al., 2020) trains its own extractor together with the global head.
+
+It minimises the cross-entropy and uploads only the head. It predicts with its extractor under the newest global head.
+
+The server's half is in `strategies/lg_fedavg.py`.
+"""
+
 from torch import nn
 
 from hero_flwr.carriers import Carriers, Parcel, Weights
@@ -5,8 +12,6 @@ from hero_flwr.clients.base import Client, S
 
 
 class LGFedAvgClient(Client[S]):
-    """Trains its own extractor under the global head, and predicts with the newest global head."""
-
     def receive(self, carriers: Parcel) -> None:
         carriers["head"].load_into(self.model.head)
 

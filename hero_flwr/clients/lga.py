@@ -1,3 +1,15 @@
+"""The client of LGA (Dong et al., 2023) weights both its classification and its distillation loss.
+
+    L = λ·(L_CB + L_SD)
+
+Both are binary cross-entropies of the logits z. L_CB has the label y as its target, and L_SD has the teacher's outputs
+on old classes. After t tasks, a sample's weight is (1 − σ(z_y))^(t/(t + 1)), where σ is the sigmoid, divided by the
+mean of that value over the batch's samples of the same task, and then clipped. Until there is a teacher, the loss is
+L_CB. The rest of the client is in `clients/families/proxy.py`.
+
+The server's half is in `strategies/lga.py`. The mathematics is in `methods/families/weighted_losses.py`.
+"""
+
 from functools import cached_property
 
 import numpy as np
@@ -13,8 +25,6 @@ from hero_flwr.training.features import all_features
 
 
 class LGAClient(ProxyClient[LGASettings]):
-    """λ·(L_CB + L_SD), both weighted by (1 − σ(z_y))^(t / (t + 1)) over its mean in the sample's task."""
-
     def weights(self, gaps: Tensor, batch: Batch) -> Tensor:
         tasks = torch.where(self.is_exemplar(batch), self._origins[batch.y], self.position)
         weights = relative_to_group(gaps ** (self.position / (self.position + 1)), tasks)

@@ -1,3 +1,15 @@
+"""The client of MFCL (Babakniya et al., 2023) trains on real and fresh synthetic samples in one pass.
+
+    L = L_CE + w_FT·L_FT + w_KD·L_KD
+
+L_CE is the cross-entropy of the real samples over the current task's classes. L_FT is the cross-entropy of all samples
+over old and new classes, and moves only the head. The teacher labels the synthetic samples. L_KD is the mean of
+(W_old·(f − f_old))² over the old classes, where f holds the features, and f_old and W_old are the teacher's features
+and head. It moves only the extractor.
+
+The server's half is in `strategies/mfcl.py`. The mathematics is in `methods/mfcl/model_inversion.py`.
+"""
+
 from functools import cached_property
 
 import torch
@@ -12,8 +24,6 @@ from hero_flwr.training.losses import Columns
 
 
 class MFCLClient(DataFreeClient[MFCLSettings]):
-    """L_CE + w_FT·L_FT + w_KD·L_KD, with real and fresh synthetic samples in one pass."""
-
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
         if "generator" in carriers:

@@ -1,3 +1,13 @@
+"""The client of MOTION (Wan et al., 2025) trains on its task's graph beside a coarse graph of all earlier tasks.
+
+At a task's end, it scores the nodes of both graphs, keeps the best share 1 − r, and merges each other node into the
+kept one with the nearest embedding. A uniform sample of nodes is always kept. On molecules, where the form is ours, it
+stores some molecules intact and coarsens others one by one, and adds stored molecules to each batch.
+
+The server's half is in `strategies/motion.py`. The mathematics is in `methods/motion/coarsening.py` and
+`methods/motion/reservoir.py`.
+"""
+
 from dataclasses import replace
 from typing import Any
 
@@ -19,8 +29,6 @@ from hero_flwr.training.features import all_features
 
 
 class MotionClient(GraphReplayClient[MotionSettings]):
-    """Trains on the task's graph beside a coarse graph of all earlier ones, or on molecules beside stored ones."""
-
     def describe(self) -> dict[str, Any]:
         library("networkx")
         if self.inputs.multilabel and not hasattr(self.model.extractor, "atom_states"):

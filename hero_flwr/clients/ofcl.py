@@ -1,3 +1,13 @@
+"""The client of O-FCL (Serra and Buettner, 2025) learns from each batch of its stream once, as the batch arrives.
+
+It first replaces its model by the mean of that model and the global one. It then takes a few steps on each batch that
+has arrived since its last message, each beside a draw from its memory of earlier tasks, and offers the batch to the
+memory. When a current class is over its share of the memory, the samples of least Bregman information stay.
+
+The server's half is in `strategies/ofcl.py`. The mathematics is in `methods/ofcl/augmentations.py` and
+`methods/ofcl/uncertainty.py`.
+"""
+
 import copy
 import itertools
 from collections.abc import Iterable, Iterator
@@ -19,9 +29,8 @@ from hero_flwr.training.fast_layers import fast_layers
 
 
 class OFCLClient(Client[OFCLSettings]):
-    """Blends its model with the global one, then learns from each batch that has arrived since its last message.
+    """`state["consumed"]` counts the task's batches so far, and exists once the client has trained at all.
 
-    `state["consumed"]` counts the task's batches so far, and exists once the client has trained at all.
     `state["origins"]` has the task position of each sample in the memory.
     """
 

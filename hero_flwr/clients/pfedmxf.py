@@ -1,3 +1,14 @@
+"""The client of our approximation of pFedMxF (Zhang et al., 2025) adapts a frozen transformer at its own frequencies.
+
+    W = W₀ + d·Re(IDFT2(S))
+
+W₀ is a frozen d × d query or value weight, and IDFT2 is the inverse two-dimensional Fourier transform. The sparse
+spectrum S holds the coefficients of all clients and stages. The client trains only its own of this stage, and the
+head's rows of its task, by the cross-entropy of scaled cosines between features and rows.
+
+The server's half is in `strategies/pfedmxf.py`. The mathematics is in `methods/pfedmxf/frequencies.py`.
+"""
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,8 +24,6 @@ from hero_flwr.training.vectors import cosines
 
 
 class PFedMxFClient(AdapterClient[PFedMxFSettings]):
-    """Trains the coefficients of its own slot and the rows of its task, by cross-entropy on scaled cosines."""
-
     def read_adapter(self, carriers: Parcel) -> FrequencyAdapter:
         settings, width = self.settings, vit_of(self.model).width
         slots, values = (

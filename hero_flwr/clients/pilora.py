@@ -1,3 +1,14 @@
+"""The client of PILoRA (Guo et al., 2024) trains this stage's low-rank factors A and B, and its task's prototypes.
+
+    L = CE(−D, y) + λ·D_y + γ·Σ_i |A_i·Aᵀ|₁ + β·|A|₁
+
+Here D holds the distances from a sample's features to each class's prototype, y is its label, and CE is the
+cross-entropy. The A_i are the frozen factors of earlier stages. The client uploads the factors, the prototypes and its
+mean features of each class. The nearest prototype predicts.
+
+The server's half is in `strategies/pilora.py`. The mathematics is in `methods/pilora/incremental_lora.py`.
+"""
+
 from torch import Tensor
 
 from hero_flwr.carriers import Carriers, Parcel, Prototypes, Weights
@@ -10,8 +21,6 @@ from hero_flwr.training.prototypes import ClassMeans
 
 
 class PILoRAClient(AdapterClient[PILoRASettings]):
-    """L = CE(−D, y) + λ·D_y + γ·Σ_i |A_i·Aᵀ|₁ + β·|A|₁, where D is the distance to each class's prototype."""
-
     adapter: IncrementalLoRA
 
     def read_adapter(self, carriers: Parcel) -> IncrementalLoRA:

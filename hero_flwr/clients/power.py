@@ -1,3 +1,15 @@
+"""The client of POWER (Zhu, Hu and Wu, 2025) replays a few samples that cover their class well.
+
+    L = β·CE(task) + (1 − β)·CE(memory)
+
+CE is the cross-entropy, and stored nodes are replayed without edges. The samples to store are chosen on a blend of the
+local and the global model's embeddings. Once in a task, the client uploads each class's count, and its mean input
+features encoded as a gradient. On molecules it uploads a mean embedding for each assay instead, in every round.
+
+The server's half is in `strategies/power.py`. The mathematics is in `methods/power/class_gradients.py` and
+`methods/power/coverage.py`.
+"""
+
 from itertools import zip_longest
 from typing import Any
 
@@ -19,8 +31,6 @@ MOST_CANDIDATES = 512
 
 
 class PowerClient(GraphReplayClient[PowerSettings]):
-    """L = β·CE(task) + (1 − β)·CE(memory). Stored nodes are replayed without edges."""
-
     def train(self) -> None:
         self.descend(self.shard, self.config.train.epochs)
         if self.examples and self.memory.budget:

@@ -1,3 +1,16 @@
+"""The client of our approximation of Re-Fed+ (Li et al., 2024 and 2025) keeps its most important samples for replay.
+
+At a task's end, a scoring model v starts at the global weights w and trains on the memory and the finished task:
+
+    v ← v − η·(∇CE + q·(v − w))
+    I(x) = Σ_p G_p(x) / p
+
+Here CE is the cross-entropy, q is the pull toward w, and G_p(x) is the squared norm of the gradient of the sample x
+after epoch p. The samples with the highest importance I stay, whatever their classes.
+
+The server's half is in `strategies/refed_plus.py`. The mathematics is in `methods/families/global_pull.py`.
+"""
+
 import numpy as np
 import torch
 
@@ -12,8 +25,6 @@ from hero_flwr.training.sample_gradients import squared_gradient_norms
 
 
 class ReFedClient(FedAvgClient[ReFedSettings]):
-    """Keeps the most important samples of its cache and its finished shard."""
-
     def end_task(self, carriers: Parcel) -> None:
         if self.in_last_stage or not self.memory.budget:
             return

@@ -1,3 +1,8 @@
+"""The client of the plain replay baseline trains on its current task and a random memory, shuffled together.
+
+The server's half is in `strategies/replay.py`.
+"""
+
 from hero_flwr.clients.fedavg import FedAvgClient
 from hero_flwr.methods.fedavg import FedAvgSettings
 

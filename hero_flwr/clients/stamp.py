@@ -1,3 +1,14 @@
+"""The client of our approximation of STAMP (Nguyen, Nguyen and Pham, 2025) matches the updates of its own tasks.
+
+    upload = θ + η·match({θ_i − θ})
+
+Here θ is the global model, and θ_0 is θ after training on the current task. For each finished task i, θ_i is θ_0 after
+further training on that task's coreset. The function match gives the direction near the mean update that best serves
+the worst-served task. Herding picks the coreset at a task's end.
+
+The server's half is in `strategies/stamp.py`. The mathematics is in `methods/families/gradient_matching.py`.
+"""
+
 import numpy as np
 import torch
 from torch import nn
@@ -13,8 +24,6 @@ from hero_flwr.training.vectors import load_parameters, parameter_vector
 
 
 class StampClient(FedAvgClient[StampSettings]):
-    """Uploads θ + η·match({θ_i − θ}), with a θ_i for the current task and one for each task in the coreset."""
-
     def train(self) -> None:
         settings, start = self.settings, parameter_vector(self.model)
         self.descend(self.shard, self.config.train.epochs)

@@ -1,3 +1,14 @@
+"""The client of TagFed (Wang et al., 2024) trains the current task's sub-model in two halves of a round.
+
+1. It minimises the binary cross-entropy BCE, and uploads every sample's features, logits and label.
+2. It minimises a_c·BCE + (1 − a_c)·D(z_server, z), where D distils the server's logits into its own.
+
+After its first rounds on a task, it prunes the sub-model to leave weights free for later tasks, and at the task's end
+it freezes the rest. It is not told a test sample's task, so the highest logit of all sub-models predicts.
+
+The server's half is in `strategies/tagfed.py`. The mathematics is in `methods/tagfed/`.
+"""
+
 import itertools
 import math
 from collections.abc import Callable
@@ -25,8 +36,6 @@ from hero_flwr.training.optimizers import SGD, Optimizer
 
 
 class TagFedClient(Client[TagFedSettings]):
-    """Trains the task's sub-model alone for half a round, uploads, and distils from the server for the other half."""
-
     @cached_property
     def parts(self) -> SubModels:
         return SubModels(self.model, self.state, self.settings.mask_threshold)

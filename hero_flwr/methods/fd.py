@@ -1,3 +1,10 @@
+"""Federated Distillation (Jeong et al., 2018) shares each class's mean logits in place of a model.
+
+The mean over the clients becomes a soft target for the samples of that class, so the clients' models may all differ.
+
+This file declares the method. Its halves are `strategies/fd.py` and `clients/fd.py`.
+"""
+
 from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import Assumptions, Method
 

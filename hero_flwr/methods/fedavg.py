@@ -1,3 +1,10 @@
+"""FedAvg (McMahan et al., 2017) has the participants train copies of one global model, and averages the copies.
+
+Most methods that share a whole model extend its settings and its two halves.
+
+This file declares the method. Its halves are `strategies/fedavg.py` and `clients/fedavg.py`.
+"""
+
 from typing import Literal
 
 from hero_flwr.config import Settings, setting

@@ -1,3 +1,10 @@
+"""FedGH (Yi et al., 2023) trains one global head on the server, from the clients' mean features of each class.
+
+Extractors stay private and may differ, and heads are never averaged.
+
+This file declares the method. Its halves are `strategies/fedgh.py` and `clients/fedgh.py`.
+"""
+
 from hero_flwr.methods.base import Assumptions, Method
 from hero_flwr.methods.families.prototype_settings import PrototypeTrainingSettings
 

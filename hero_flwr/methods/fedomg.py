@@ -1,3 +1,10 @@
+"""FedOMG (Nguyen et al., 2025) matches the clients' gradients on the server.
+
+Among the steps near the mean update, the server takes the one that agrees best with the client that it serves worst.
+
+This file declares the method. Its halves are `strategies/fedomg.py` and `clients/fedomg.py`.
+"""
+
 from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import Assumptions, Method
 

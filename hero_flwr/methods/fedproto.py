@@ -1,3 +1,10 @@
+"""FedProto (Tan et al., 2022) shares each class's mean feature vector, its prototype, in place of a model.
+
+The global prototypes attract each client's features, and the nearest one gives the prediction.
+
+This file declares the method. Its halves are `strategies/fedproto.py` and `clients/fedproto.py`.
+"""
+
 from typing import Literal
 
 from hero_flwr.config import Settings, setting

@@ -1,3 +1,8 @@
+"""FedProx (Li et al., 2020) is FedAvg with a proximal term, which limits how far a client drifts in a round.
+
+This file declares the method. Its halves are `strategies/fedprox.py` and `clients/fedprox.py`.
+"""
+
 from hero_flwr.config import setting
 from hero_flwr.methods.base import Method
 from hero_flwr.methods.fedavg import FedAvgSettings

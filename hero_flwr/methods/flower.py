@@ -1,3 +1,10 @@
+"""Flower's stock strategies, such as FedAvgM, FedAdam and Krum, as a method with FedAvg's clients.
+
+`method.strategy` names the class, and `method.options` holds its numeric arguments.
+
+This file declares the method. Its halves are `strategies/flower.py` and `clients/flower.py`.
+"""
+
 from typing import Literal
 
 from hero_flwr.config import Settings, setting

@@ -1,3 +1,10 @@
+"""Federated Mutual Learning (Shen et al., 2020) trains a private model beside a shared auxiliary model.
+
+Each imitates the other's predictions. Only the auxiliary model travels, so the private models may all differ.
+
+This file declares the method. Its halves are `strategies/fml.py` and `clients/fml.py`.
+"""
+
 from hero_flwr.config import setting
 from hero_flwr.methods.base import Assumptions, Method
 from hero_flwr.methods.families.mutual_settings import MutualSettings

@@ -1,3 +1,11 @@
+"""GLFC (Dong et al., 2022) compensates for forgetting both on the clients and on the server.
+
+Clients replay exemplars, weight their samples so that old and new classes learn at one pace, and distil an old global
+model. A proxy server picks that teacher by scoring each round's aggregate on images that it rebuilds from gradients.
+
+This file declares the method. Its halves are `strategies/glfc.py` and `clients/glfc.py`.
+"""
+
 from hero_flwr.config import setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
 from hero_flwr.methods.families.proxy_settings import CODE, ProxySettings

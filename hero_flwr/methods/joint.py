@@ -1,3 +1,10 @@
+"""Joint training, an upper bound: FedAvg on clients that keep all the data of their finished tasks.
+
+It breaks the continual protocol on purpose, so reports mark it and never count it as the best method.
+
+This file declares the method. Its halves are `strategies/joint.py` and `clients/joint.py`.
+"""
+
 from hero_flwr.methods.base import Assumptions, Method
 from hero_flwr.methods.fedavg import FedAvgSettings
 

@@ -1,3 +1,8 @@
+"""LG-FedAvg (Liang et al., 2020) keeps each client's feature extractor private, and averages only the head.
+
+This file declares the method. Its halves are `strategies/lg_fedavg.py` and `clients/lg_fedavg.py`.
+"""
+
 from hero_flwr.methods.base import Assumptions, Method
 
 METHOD = Method(

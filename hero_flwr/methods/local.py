@@ -1,3 +1,10 @@
+"""Local-only training, a baseline in which each client trains alone.
+
+It shows how much of another method's score is due to federation.
+
+This file declares the method. Its halves are `strategies/local.py` and `clients/local.py`.
+"""
+
 from hero_flwr.methods.base import Assumptions, Method
 
 METHOD = Method(

@@ -1,3 +1,11 @@
+"""An approximation of Re-Fed+ (Li et al., 2024 and 2025), which is FedAvg with replay of the most important samples.
+
+A sample is important if its gradient is large under a model that lies between the client's data and the global model.
+The papers' bodies and official code were not available.
+
+This file declares the method. Its halves are `strategies/refed_plus.py` and `clients/refed_plus.py`.
+"""
+
 from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
 

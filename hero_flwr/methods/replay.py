@@ -1,3 +1,10 @@
+"""FedAvg with a random replay memory, the baseline that the replay methods must beat.
+
+It separates the gain of a method's own rules from the gain of having a memory at all.
+
+This file declares the method. Its halves are `strategies/replay.py` and `clients/replay.py`.
+"""
+
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
 from hero_flwr.methods.fedavg import FedAvgSettings
 

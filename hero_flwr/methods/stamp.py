@@ -1,3 +1,11 @@
+"""An approximation of STAMP (Nguyen, Nguyen and Pham, 2025), which applies FedOMG's gradient matching twice.
+
+Each client matches over its tasks, with a small coreset standing in for each finished one, and the server matches over
+the clients. The paper's method section was not available, so the coreset is chosen by herding.
+
+This file declares the method. Its halves are `strategies/stamp.py` and `clients/stamp.py`.
+"""
+
 from hero_flwr.config import setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
 from hero_flwr.methods.fedomg import METHOD as FEDOMG

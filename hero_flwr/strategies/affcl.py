@@ -1,3 +1,11 @@
+"""The server of AF-FCL (Wuerkaixi et al., 2024) averages the normalizing flow as well as the classifier.
+
+Both means are weighted by the clients' numbers of samples. When a stage ends, copies of both are frozen, and they are
+the teacher in the next stage.
+
+The client's half is in `clients/affcl.py`. The mathematics is in `methods/affcl/flow.py`.
+"""
+
 from collections.abc import Sequence
 
 from hero_flwr.carriers import Arrays, Carrier, Carriers, Reply, Weights
@@ -8,8 +16,6 @@ from hero_flwr.strategies.families.distillation import DistillationFedAvg
 
 
 class AFFCL(DistillationFedAvg[AFFCLSettings]):
-    """Averages the flow like the classifier, and freezes a copy of both when a stage ends."""
-
     def setup(self) -> None:
         if not 2 <= self.width <= MAX_WIDTH:
             raise InputError(

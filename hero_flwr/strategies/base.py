@@ -1,4 +1,9 @@
-"""The server half of a method: hooks with defaults, and one metered way to talk to clients."""
+"""The base of every method's server half: hooks with defaults, and one metered way to talk to clients.
+
+A run has stages, in each of which every client works on one task, and a stage has rounds. In a round, the default
+`Strategy.round` calls `configure` for each participant, sends the result, and passes the replies to `aggregate`. What
+travels is a dict of carriers, which are named groups of arrays. The other half's base is in `clients/base.py`.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence

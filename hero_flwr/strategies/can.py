@@ -1,3 +1,13 @@
+"""The server of our approximation of CAN (Rong et al., 2025) keeps a labelled pool of synthetic images.
+
+After a stage, each class's expert is the participant with the highest r/(n + 2), where it predicts r of its n training
+samples of that class correctly. The server runs TARGET's synthesis with a further loss from the experts. It then
+measures each client's forgetting of a class as the error of that client's model on the class's images, and sends each
+client a buffer of its own that is divided among the old classes in proportion to the forgetting.
+
+The client's half is in `clients/can.py`. The mathematics is in `methods/can/expert_synthesis.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,8 +27,6 @@ from hero_flwr.training.losses import Columns
 
 
 class CAN(Target[CANSettings]):
-    """Keeps a labelled pool of synthetic images, from which each client is sent a buffer of its own."""
-
     def setup(self) -> None:
         super().setup()
         require_room(self.weights, self.plan.clients, "a model", "model.name")
@@ -73,7 +81,7 @@ class CAN(Target[CANSettings]):
         return self._scheduled(NavigatedSynthesis, experts=experts, w_expert=self.settings.w_expert)
 
     def prepare_teacher(self) -> dict[str, Carrier]:
-        """Nothing is the same for all clients, so this leaves the lesson empty and renews the pool."""
+        """Nothing is the same for all clients, so this returns no carrier and renews the pool."""
         if self.experts() and self.has_old_classes:
             synthesis = self.synthesis()
             synthesis.run()

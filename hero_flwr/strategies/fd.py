@@ -1,3 +1,11 @@
+"""The server of Federated Distillation (Jeong et al., 2018) keeps a table with a row of logits for each class.
+
+A class's row is the plain mean over the clients that sent it, in the last round in which any did. With
+`method.leave_one_out`, each client is sent the mean over the other clients only.
+
+The client's half is in `clients/fd.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,8 +16,6 @@ from hero_flwr.strategies.base import Strategy
 
 
 class FD(Strategy[FDSettings]):
-    """A class's row is the plain mean over the clients that sent it in the last round in which any did."""
-
     def setup(self) -> None:
         self.table = Logits.empty(self.inputs.classes)
         self.uploads: dict[int, Logits] = {}  # the rows behind the table, kept only for leave-one-out

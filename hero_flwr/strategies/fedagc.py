@@ -1,3 +1,11 @@
+"""The server of our approximation of FedAGC (Zhang et al., 2025) keeps a personal model for each client.
+
+A participant's model becomes the mean, weighted by samples, over the participants whose update has a cosine of at least
+`method.agreement` with its own. A client that has never trained gets the mean of all uploads.
+
+The client's half is in `clients/fedagc.py`. The mathematics is in `methods/fedagc/gradient_correction.py`.
+"""
+
 from collections.abc import Sequence
 from itertools import compress
 
@@ -9,8 +17,6 @@ from hero_flwr.strategies.families.updates import UpdateVectorFedAvg
 
 
 class FedAGC(UpdateVectorFedAvg[FedAGCSettings]):
-    """A participant's model becomes the mean over those whose updates agree with its own."""
-
     def setup(self) -> None:
         super().setup()
         if self.settings.agreement is not None:

@@ -1,3 +1,13 @@
+"""The server of FedAS (Yang, Huang and Ye, 2024) averages the extractors by the clients' Fisher traces.
+
+    θ ← Σ F_k·θ_k / Σ F_k
+
+Here θ_k is the extractor of client k, and F_k is the trace of its Fisher information. If every F_k is 0, the numbers of
+samples take their place. Heads never travel.
+
+The client's half is in `clients/fedas.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,8 +18,6 @@ from hero_flwr.strategies.base import Strategy
 
 
 class FedAS(Strategy[FedASSettings]):
-    """θ ← Σ F_k·θ_k / Σ F_k over the extractors, where F_k is a client's Fisher trace. Heads never travel."""
-
     def setup(self) -> None:
         self.extractor = Weights.of(self.new_model().extractor)
         self.trained = np.zeros(self.plan.clients, bool)

@@ -1,3 +1,13 @@
+"""The server of FedAvg (McMahan et al., 2017) replaces the global model by the mean of the clients' models.
+
+    w ← Σ n_k·w_k / Σ n_k
+
+Here w_k is the model of client k, with its parameters and buffers alike, and n_k is the number of samples that it
+trained on. With `method.weighting=equal`, every n_k is 1.
+
+The client's half is in `clients/fedavg.py`.
+"""
+
 from collections.abc import Sequence
 
 from hero_flwr.carriers import Carriers, Reply, Weights
@@ -6,8 +16,6 @@ from hero_flwr.strategies.base import S, Strategy
 
 
 class FedAvg(Strategy[S]):
-    """w ← Σ n_k·w_k / Σ n_k, over parameters and buffers alike."""
-
     def setup(self) -> None:
         self.weights = Weights.of(self.new_model())
 

@@ -1,3 +1,15 @@
+"""The server of FedCBDR (Qi et al., 2025) averages as in FedAvg, and chooses the samples to replay at a stage's end.
+
+1. In the exchange `features`, each client uploads its masked features.
+2. The server stacks them and takes the singular value decomposition U·Σ·Vᵀ.
+3. In `leverage`, each client gets its rows of U and returns a leverage score for each sample.
+4. The server draws B samples in proportion to the scores, and names them in `keep`.
+
+B is the budget of the whole federation for one stage.
+
+The client's half is in `clients/fedcbdr.py`. The mathematics is in `methods/fedcbdr/leverage.py`.
+"""
+
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,8 +22,6 @@ from hero_flwr.strategies.fedavg import FedAvg
 
 
 class FedCBDR(FedAvg[FedCBDRSettings]):
-    """At a stage's end, draws B of all finished samples by their leverage in the federation's features."""
-
     def expected(self, exchange: str) -> Carriers:
         if exchange == "features":
             masked = np.empty((0, self.width), np.float32)

@@ -1,3 +1,12 @@
+"""The server of FedCIL (Qi et al., 2023) averages the clients' GANs and then consolidates the mean.
+
+To consolidate, it takes `method.server_steps` of a client's training steps, without the consistency terms.
+Class-balanced batches from the participants' generators stand in for real data, and batches from their generators of
+the last task stand in for replay.
+
+The client's half is in `clients/fedcil.py`. The mathematics is in `methods/fedcil/acgan.py`.
+"""
+
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -25,8 +34,6 @@ Source = tuple[Weights, np.ndarray]
 
 
 class FedCIL(InputRangeFedAvg[FedCILSettings], ServerTraining[FedCILSettings]):
-    """Averages the GANs, then trains the mean on what the participants' generators draw."""
-
     def setup(self) -> None:
         super().setup()
         self.realness = Weights.of(nn.Linear(self.width, 1))

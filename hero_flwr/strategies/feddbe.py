@@ -1,3 +1,12 @@
+"""The server of FedDBE (Zhang et al., 2023) fixes a consensus feature mean in one warm-up, and then runs FedAvg.
+
+    z_g = Σ n_k·r_k / Σ n_k
+
+Here r_k is the mean feature vector that client k reports after the warm-up, and n_k is its number of samples.
+
+The client's half is in `clients/feddbe.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,8 +17,6 @@ from hero_flwr.strategies.fedavg import FedAvg
 
 
 class FedDBE(FedAvg[FedDBESettings]):
-    """FedAvg, after one warm-up that fixes the agreed feature mean z_g = Σ n_k·r_k / Σ n_k."""
-
     def setup(self) -> None:
         super().setup()
         self.consensus_mean: np.ndarray | None = None

@@ -1,3 +1,13 @@
+"""The server of FedGen (Zhu et al., 2021) averages the clients' heads, and then trains a generator G of features.
+
+    L_G = CE(h(G(ỹ, ε)), ỹ)
+
+Here CE is the cross-entropy, h is the averaged head, and ε is noise. The label ỹ is drawn from the prior π, which is
+each class's share of all the label counts that clients have reported.
+
+The client's half is in `clients/fedgen.py`. The mathematics is in `methods/fedgen/feature_generator.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,8 +23,6 @@ from hero_flwr.training.data import Batch
 
 
 class FedGen(LGFedAvg[FedGenSettings], ServerTraining[FedGenSettings]):
-    """Averages the heads, then trains G on CE(h(G(ỹ, ε)), ỹ) under the averaged head."""
-
     def setup(self) -> None:
         super().setup()
         sizes = (self.inputs.classes, self.settings.noise_dim, self.settings.hidden_dim, self.width)

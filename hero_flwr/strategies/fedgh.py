@@ -1,3 +1,10 @@
+"""The server of FedGH (Yi et al., 2023) trains the global head h by SGD, and keeps it from round to round.
+
+It minimises the cross-entropy CE(h(p), c) over the uploaded pairs of a class c and its mean feature vector p.
+
+The client's half is in `clients/fedgh.py`.
+"""
+
 from collections.abc import Sequence
 
 from hero_flwr.carriers import CarrierError, Carriers, Reply, Weights
@@ -6,8 +13,6 @@ from hero_flwr.strategies.families.server_training import PrototypeTraining
 
 
 class FedGH(PrototypeTraining[PrototypeTrainingSettings]):
-    """Trains the head, from round to round, on CE(h(p), c) over the uploaded pairs (p, c)."""
-
     def setup(self) -> None:
         super().setup()
         self.head = self.new_model().head.to(self.device)

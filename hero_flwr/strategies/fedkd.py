@@ -1,3 +1,11 @@
+"""The server of FedKD (Wu et al., 2022) takes the plain mean of the compressed uploads, and compresses it again.
+
+Each matrix keeps the singular values that hold the share T of its energy, and T moves linearly over the run. The server
+applies the compressed mean to its own auxiliary model too, so every version is the same on both sides.
+
+The client's half is in `clients/fedkd.py`. The mathematics is in `methods/fedkd/svd_compression.py`.
+"""
+
 from collections.abc import Sequence
 
 from hero_flwr.carriers import Arrays, AuxiliaryModel, Carriers, Factored, Reply
@@ -7,11 +15,6 @@ from hero_flwr.strategies.base import Strategy
 
 
 class FedKD(Strategy[FedKDSettings]):
-    """The plain mean of the uploads, compressed again.
-
-    The server applies the compressed mean to its own model too, so every version is the same on both sides.
-    """
-
     def setup(self) -> None:
         self.auxiliary = Factored.whole(self.new_auxiliary_model())
         self.latest = self.auxiliary  # the compressed mean that made this version

@@ -1,3 +1,14 @@
+"""The server of FedKTL (Zhang et al., 2024) turns the clients' prototypes into pairs of an image and a latent vector.
+
+    L = MMD²(F(p), w) + λ·MSE(F(p), Z_y)
+
+The network F maps an uploaded prototype p of the class y into the generator's latent space. MMD is the maximum mean
+discrepancy, w is a sample of valid latents, and Z holds a trainable centroid for each class. After training, each
+centroid becomes its class's mean of F(p), and the frozen generator renders it.
+
+The client's half is in `clients/fedktl.py`. The mathematics is in `methods/fedktl/`.
+"""
+
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -24,10 +35,7 @@ from hero_flwr.training.runtime import choose_device, reproducible
 
 
 class FedKTL(Strategy[FedKTLSettings]):
-    """Trains a mapper F from prototypes to the generator's latents, and renders each class's centroid Z_c.
-
-    The generator is loaded when a round first needs it, so a finished run can be exported without it.
-    """
+    """The generator is loaded when a round first needs it, so a finished run can be exported without it."""
 
     def setup(self) -> None:
         if self.inputs.classes < 2:

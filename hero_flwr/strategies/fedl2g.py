@@ -1,3 +1,13 @@
+"""The server of FedL2G (Zhang et al., 2024) takes a gradient step on the guiding vectors V, one for each class.
+
+    V ← V − η_s·clip(G)
+
+Each row of G is the mean gradient over the clients that sent that row. The clip limits the norm of the whole matrix,
+and η_s is `method.server_lr`.
+
+The client's half is in `clients/fedl2g.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,8 +19,6 @@ from hero_flwr.strategies.base import Strategy
 
 
 class FedL2G(Strategy[FedL2GSettings]):
-    """V ← V − η_s·clip(gradient), in which each row is the mean over the clients that sent it."""
-
     def setup(self) -> None:
         widths = sorted(set(self._context.widths))
         if self.settings.guide == "features" and len(widths) > 1:

@@ -1,3 +1,10 @@
+"""The server of FedL2P (Lee et al., 2023) averages the model in a stage's first rounds, and the meta-nets in its last.
+
+The model is fixed during those last rounds, the meta rounds, and `method.meta_share` is their share of the stage.
+
+The client's half is in `clients/fedl2p.py`. The mathematics is in `methods/fedl2p/meta_nets.py`.
+"""
+
 from collections.abc import Sequence
 
 from hero_flwr.carriers import Carriers, Reply, Weights
@@ -7,8 +14,6 @@ from hero_flwr.strategies.fedavg import FedAvg
 
 
 class FedL2P(FedAvg[FedL2PSettings]):
-    """FedAvg on the model in a stage's first rounds. In its last ones the model is fixed, and the meta-nets learn."""
-
     def setup(self) -> None:
         super().setup()
         self.meta = Weights.of(MetaNets(self.new_model(), self.settings.base_lr))

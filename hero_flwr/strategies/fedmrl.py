@@ -1,3 +1,10 @@
+"""The server of FedMRL (Yi et al., 2024) averages the small shared model, which is called the auxiliary model here.
+
+Clients need that model in order to predict, so it is also sent for evaluation.
+
+The client's half is in `clients/fedmrl.py`. The mathematics is in `methods/fedmrl/fusion.py`.
+"""
+
 from collections.abc import Sequence
 
 from hero_flwr.carriers import AuxiliaryModel, Carriers, Reply
@@ -9,8 +16,6 @@ from hero_flwr.strategies.fml import FML
 
 
 class FedMRL(FML[FedMRLSettings]):
-    """The mean of the auxiliary models, which clients also need in order to predict."""
-
     def setup(self) -> None:
         narrowest = min(self._context.widths)
         if self.settings.auxiliary_dim > narrowest:

@@ -1,3 +1,14 @@
+"""The server of FedOMG (Nguyen et al., 2025) tilts the mean update toward the client that it serves worst.
+
+    w ← w + η·(D₀ + κ·‖D₀‖·Dₐ/‖Dₐ‖) / (1 + κ²)
+
+Here w is the global model, D_k = w_k − w is the update of client k, and D₀ is the plain mean of the updates. The shares
+a of Dₐ = Σ a_k·D_k minimise Dₐ·D₀ + κ·‖D₀‖·‖Dₐ‖. This covers the trainable parameters, and buffers are averaged as in
+FedAvg.
+
+The client's half is in `clients/fedomg.py`. The mathematics is in `methods/families/gradient_matching.py`.
+"""
+
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -11,8 +22,6 @@ G = TypeVar("G", bound=FedOMGSettings)
 
 
 class FedOMG(UpdateVectorFedAvg[G]):
-    """w ← w + η·match({w_k − w}) for the trainable parameters. Buffers are averaged as in FedAvg."""
-
     def aggregate(self, replies: Sequence[Reply]) -> None:
         settings, start = self.settings, self._vector(self.weights)
         matching = GradientMatching(settings.kappa, settings.solver_steps, settings.solver_lr, settings.solver_momentum)

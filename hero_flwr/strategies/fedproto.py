@@ -1,3 +1,11 @@
+"""The server of FedProto (Tan et al., 2022) keeps one prototype, a mean feature vector, for each class.
+
+A class's prototype is the mean over the clients that sent it, in the last round in which any did. With
+`method.weighting=counts`, each client's is weighted by its samples of that class.
+
+The client's half is in `clients/fedproto.py`.
+"""
+
 from collections.abc import Sequence
 
 from hero_flwr.carriers import CarrierError, Carriers, Prototypes, Reply
@@ -6,8 +14,6 @@ from hero_flwr.strategies.base import Strategy
 
 
 class FedProto(Strategy[FedProtoSettings]):
-    """A class's prototype is the mean over the clients that sent it in the last round in which any did."""
-
     def setup(self) -> None:
         self.table = Prototypes.empty(self.width)
         self.renewed: dict[int, int] = {}

@@ -1,3 +1,8 @@
+"""The server of FedSSI (Li et al., 2025) takes the weighted mean of the clients' models, as FedAvg's does.
+
+The client's half is in `clients/fedssi.py`.
+"""
+
 from hero_flwr.methods.fedssi import FedSSISettings
 from hero_flwr.strategies.fedavg import FedAvg
 

@@ -1,3 +1,11 @@
+"""The server of FedTA (Yu et al., 2025) averages the prompts, and selects one global prototype for each class.
+
+Of a class's stored and uploaded prototypes, it keeps the one with the lowest mean cosine to those of the other classes.
+A prototype is fixed for good once that mean is at most `method.threshold`, or when the stage ends.
+
+The client's half is in `clients/fedta.py`. The mathematics is in `methods/fedta/tail_anchors.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,8 +17,6 @@ from hero_flwr.strategies.fedavg import FedAvg
 
 
 class FedTA(FedAvg[FedTASettings]):
-    """Averages the prompts. Of each class's prototypes it keeps the one least like the other classes'."""
-
     def setup(self) -> None:
         s = self.settings
         self.weights = Weights.of(

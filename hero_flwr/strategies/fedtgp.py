@@ -1,3 +1,13 @@
+"""The server of FedTGP (Zhang et al., 2024) trains the global prototypes to lie a margin apart.
+
+The prototype of class c is P_c = φ(e_c), with an embedding e and a two-layer network φ that only the server holds. Both
+are trained to classify the uploaded class means by their distance from the prototypes, with a margin δ added to the
+distance from the right one. δ is the largest distance from a class's mean upload to its nearest neighbour, and at most
+`method.margin_cap`.
+
+The client's half is in `clients/fedtgp.py`. The mathematics is in `methods/fedtgp/margin.py`.
+"""
+
 from collections.abc import Sequence
 
 import torch
@@ -12,8 +22,6 @@ from hero_flwr.training.losses import Columns
 
 
 class FedTGP(PrototypeTraining[FedTGPSettings]):
-    """P_c = φ(e_c), with an embedding e and a two-layer φ that only the server holds."""
-
     def setup(self) -> None:
         super().setup()
         width = self.width

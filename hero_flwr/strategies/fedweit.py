@@ -1,3 +1,12 @@
+"""The server of FedWeIT (Yoon et al., 2021) averages the shared base, and relays the additions of finished tasks.
+
+Each unit of the base, a row of a weight matrix, becomes the plain mean over the clients that sent it. At a stage's end,
+the server collects the sparse task-adaptive additions of J + 1 clients into its knowledge base. Each client is sent J
+of them, and never its own.
+
+The client's half is in `clients/fedweit.py`. The mathematics is in `methods/fedweit/decomposition.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,8 +19,6 @@ from hero_flwr.strategies.base import Strategy
 
 
 class FedWeIT(Strategy[FedWeITSettings]):
-    """Averages each unit of the base over those who sent it, and relays the additions of finished tasks."""
-
     def setup(self) -> None:
         self._initial = {name: w.detach().numpy() for name, w in decomposed_weights(self.new_model()).items()}
         if not self._initial:

@@ -1,4 +1,10 @@
-"""The adapter for Flower's stock strategies."""
+"""The adapter that lets one of Flower's stock strategies aggregate the clients' models.
+
+Each round is replayed to the stock class, on a grid that holds exactly the clients that replied, and its result becomes
+the global model. The moments of a server optimizer are saved in each checkpoint.
+
+The client's half is in `clients/flower.py`.
+"""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -19,8 +25,6 @@ _IMPOSED = ("fraction_", "min_", "weighted_by", "arrayrecord", "configrecord", "
 
 
 class Stock(FedAvg[FlowerSettings]):
-    """Replays each round to the stock strategy, on a grid that holds exactly the clients that replied."""
-
     def setup(self) -> None:
         super().setup()
         kind = getattr(stock, self.settings.strategy)

@@ -1,3 +1,10 @@
+"""The server of Federated Mutual Learning (Shen et al., 2020) takes the plain mean of the auxiliary models.
+
+Clients predict with their private models, so nothing is sent for evaluation.
+
+The client's half is in `clients/fml.py`.
+"""
+
 from collections.abc import Sequence
 
 from hero_flwr.carriers import AuxiliaryModel, Carriers, Reply
@@ -5,8 +12,6 @@ from hero_flwr.strategies.base import S, Strategy
 
 
 class FML(Strategy[S]):
-    """The plain mean of the auxiliary models. Evaluation uses private models, so it needs no download."""
-
     def setup(self) -> None:
         self.auxiliary = AuxiliaryModel.of(self.new_auxiliary_model())
 

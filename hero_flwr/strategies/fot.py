@@ -1,3 +1,13 @@
+"""The server of Federated Orthogonal Training (Bakman et al., 2024) projects each layer's mean update U.
+
+    U ← U − U·O·Oᵀ
+
+The orthonormal columns of O span the layer's inputs in earlier stages. At a stage's end, the server sums the clients'
+sketches of the inputs that O does not yet cover, and adds the leading singular vectors of that sum to O.
+
+The client's half is in `clients/fot.py`. The mathematics is in `methods/fot/subspaces.py`.
+"""
+
 import math
 from collections.abc import Sequence
 
@@ -14,8 +24,6 @@ MAX_SKETCH_MIB = 512
 
 
 class FOT(FedAvg[FOTSettings]):
-    """U ← U − U·O·Oᵀ for each layer's mean update U, where O spans the layer's inputs in earlier stages."""
-
     def setup(self) -> None:
         super().setup()
         layers = matrix_layers(self.new_model())

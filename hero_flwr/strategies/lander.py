@@ -1,3 +1,13 @@
+"""The server of LANDER (Tran et al., 2024) synthesises images of old classes from the text embeddings of their names.
+
+It computes those embeddings, the anchors, once. In each round it averages the model, and with it the linear projection
+from features to anchors. After a stage, it inverts the global model into a pool of images, and sends the pool with
+frozen copies of the model and the projection.
+
+The client's half is in `clients/lander.py`. The mathematics is in `methods/lander/anchored_synthesis.py` and
+`methods/lander/anchors.py`.
+"""
+
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -16,8 +26,6 @@ from hero_flwr.training.runtime import reproducible
 
 
 class Lander(PoolFedAvg[LanderSettings]):
-    """Averages a projection a(x) with the model, and synthesises images from the classes' anchors."""
-
     def setup(self) -> None:
         super().setup()
         self.anchors = np.zeros((0, 0), np.float32)

@@ -1,3 +1,12 @@
+"""The server of LG-FedAvg (Liang et al., 2020) averages the clients' heads. Extractors never leave their clients.
+
+    h ← Σ n_k·h_k / Σ n_k
+
+Here h_k is the head of client k, and n_k is the number of samples that it trained on.
+
+The client's half is in `clients/lg_fedavg.py`.
+"""
+
 from collections.abc import Sequence
 
 from hero_flwr.carriers import Carriers, Reply, Weights
@@ -5,8 +14,6 @@ from hero_flwr.strategies.base import S, Strategy
 
 
 class LGFedAvg(Strategy[S]):
-    """h ← Σ n_k·h_k / Σ n_k. Extractors never leave their clients."""
-
     def setup(self) -> None:
         self.head = Weights.of(self.new_model().head)
 

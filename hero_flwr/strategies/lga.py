@@ -1,3 +1,12 @@
+"""The server of LGA (Dong et al., 2023) picks the teacher among the aggregates of a stage's late rounds.
+
+It takes the one whose head is most accurate on noisy copies f + r·v_c ⊙ n of the features f of the rebuilt images. Here
+n is standard normal, v_c is the square of class c's variance in each feature, and the radius r is measured on the
+clients after the first stage. The proxy server that rebuilds the images is in `strategies/families/proxy.py`.
+
+The client's half is in `clients/lga.py`. The mathematics is in `methods/lga/feature_noise.py`.
+"""
+
 import math
 
 import numpy as np
@@ -16,8 +25,6 @@ from hero_flwr.training.losses import Columns
 
 
 class LGA(ProxyServer[LGASettings]):
-    """The teacher is the late aggregate whose head is most accurate on noisy copies of the rebuilt images' features."""
-
     def setup(self) -> None:
         super().setup()
         self.radius = self.settings.radius

@@ -1,3 +1,11 @@
+"""The server of MFCL (Babakniya et al., 2023) averages as in FedAvg, and trains a generator after each stage.
+
+The one generator goes on learning from stage to stage, by inverting the frozen global model. It is sent to the clients
+together with that model, which is their teacher.
+
+The client's half is in `clients/mfcl.py`. The mathematics is in `methods/mfcl/model_inversion.py`.
+"""
+
 from hero_flwr.carriers import Carrier, Weights
 from hero_flwr.methods.mfcl import MFCLSettings
 from hero_flwr.methods.mfcl.model_inversion import ModelInversion, input_generator
@@ -5,8 +13,6 @@ from hero_flwr.strategies.families.data_free import DataFreeFedAvg
 
 
 class MFCL(DataFreeFedAvg[MFCLSettings]):
-    """Goes on training one generator after each stage, and sends it with the teacher."""
-
     def prepare_teacher(self) -> dict[str, Carrier]:
         s = self.settings
         generator = input_generator(s.noise_dim, self.inputs.shape, s.generator_width).to(self.device)

@@ -1,3 +1,11 @@
+"""The server of MOTION (Wan et al., 2025) moves the parameters by η times a merge of the clients' updates.
+
+Each update is first weighted by its client's share of the samples, and η is `method.server_lr`. Buffers, such as
+BatchNorm's statistics, are averaged as in FedAvg.
+
+The client's half is in `clients/motion.py`. The mathematics is in `methods/motion/update_merging.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,8 +17,6 @@ from hero_flwr.strategies.fedavg import FedAvg
 
 
 class Motion(FedAvg[MotionSettings]):
-    """Parameters move by η times the merged update. Buffers, such as BatchNorm's statistics, are averaged."""
-
     def setup(self) -> None:
         super().setup()
         self._names = [name for name, _ in self.new_model().named_parameters()]

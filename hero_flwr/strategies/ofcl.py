@@ -1,3 +1,13 @@
+"""The server of O-FCL (Serra and Buettner, 2025) averages the models class by class, and smooths the result.
+
+    w ← (w + mean_c m_c) / 2
+
+Here w is the global model, and m_c is the mean, weighted by samples, of the models whose clients report the class c.
+The first aggregation takes mean_c m_c alone.
+
+The client's half is in `clients/ofcl.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,8 +18,6 @@ from hero_flwr.strategies.fedavg import FedAvg
 
 
 class OFCL(FedAvg[OFCLSettings]):
-    """w ← (w + mean_c m_c)/2, where m_c is the n_k-weighted mean of the models that report the class c."""
-
     def setup(self) -> None:
         super().setup()
         self.aggregated = False

@@ -1,3 +1,11 @@
+"""The server of our approximation of pFedMxF (Zhang et al., 2025) collects coefficients without averaging them.
+
+Each pair of a client and a stage has a slot of its own, into which its upload is written. Each row of the head is
+averaged over the participants that hold its class, weighted by their samples of that class.
+
+The client's half is in `clients/pfedmxf.py`. The mathematics is in `methods/pfedmxf/frequencies.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,8 +19,6 @@ from hero_flwr.strategies.base import Strategy
 
 
 class PFedMxF(Strategy[PFedMxFSettings]):
-    """Keeps each client's coefficients of each stage in a slot of their own, so that none is averaged."""
-
     def setup(self) -> None:
         settings, slots = self.settings, self.plan.clients * self.plan.stages
         room = len(shuffled_frequencies(adapted_width(self.new_model(), settings.blocks), self.config.seed))

@@ -1,3 +1,11 @@
+"""The server of PILoRA (Guo et al., 2024) averages the stage's low-rank factors, and re-weights the prototypes.
+
+The factors are weighted by samples, and each stage opens a new pair. A class's global prototype is a weighted mean of
+the clients' prototypes, in which those nearest to the clients' mean features of that class count most.
+
+The client's half is in `clients/pilora.py`. The mathematics is in `methods/pilora/incremental_lora.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,8 +18,6 @@ from hero_flwr.strategies.base import Strategy
 
 
 class PILoRA(Strategy[PILoRASettings]):
-    """Averages the stage's factors, and weights each prototype by its closeness to the clients' class means."""
-
     def setup(self) -> None:
         self._side = adapted_width(self.new_model(), self.settings.blocks)
         self.factors = self._new_factors()

@@ -1,3 +1,15 @@
+"""The server of POWER (Zhu, Hu and Wu, 2025) averages as in FedAvg, and then distils the participants into the mean.
+
+    L_T = Σ_k Σ_c w_kc · mean over x in P_c of d(f(x), f_k(x))
+
+Here f is the global model and f_k is that of client k. The weight w_kc is client k's share of the samples of class c,
+in which older tasks count less. On nodes, P_c holds every mean of class c that was ever sent, and d is the L1 distance
+of the logits. On molecules, P_c holds this round's prototypes of assay c, f is the head, and d is that assay's KL
+divergence.
+
+The client's half is in `clients/power.py`. The mathematics is in `methods/power/class_gradients.py`.
+"""
+
 from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Any
@@ -17,12 +29,6 @@ from hero_flwr.training.data import Batch
 
 
 class Power(FedAvg[PowerSettings], ServerTraining[PowerSettings]):
-    """FedAvg, then L_T = Σ_k Σ_c w_kc · mean over x in P_c of d(f(x), f_k(x)), with the participants as teachers.
-
-    On nodes, P_c holds every mean of class c that was ever sent, and d is the L1 distance of the logits. On
-    molecules, P_c holds this round's prototypes of assay c, f is the head, and d is that assay's KL divergence.
-    """
-
     def setup(self) -> None:
         super().setup()
         self._model = self.new_model().to(self.device)

@@ -1,3 +1,14 @@
+"""The server of TagFed (Wang et al., 2024) trains a model for each task on the features of the clients that are on it.
+
+    L = a_s·BCE + (1 − a_s)·D(z_client, z)
+
+Here BCE is the binary cross-entropy of the server's logits z with the labels, and D distils the uploaded logits
+z_client into them. In a second exchange of the round, `distil`, each client gets the server's logits for its samples.
+
+The client's half is in `clients/tagfed.py`. The mathematics is in `methods/tagfed/group_model.py` and
+`methods/tagfed/layer_outputs.py`.
+"""
+
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -21,8 +32,6 @@ MAX_VALUE = 1e8
 
 
 class TagFed(ServerTraining[TagFedSettings]):
-    """Trains a model for each task on the features of the clients that are on it, and returns its logits."""
-
     def setup(self) -> None:
         self._shape = LayerOutput(self.new_model(), self.settings.layer).shape(self.inputs)
         self.models: dict[int, Weights] = {}

@@ -1,3 +1,11 @@
+"""The server of TARGET (Zhang et al., 2023) averages as in FedAvg, and synthesises a pool of images after each stage.
+
+Clients are weighted by their samples, as in the paper's algorithm 1. The pool is drawn out of the stage's final global
+model, which is sent with it as the next stage's teacher.
+
+The client's half is in `clients/target.py`. The mathematics is in `methods/target/meta_synthesis.py`.
+"""
+
 from typing import Any, TypeVar
 
 from hero_flwr.methods.target import TargetSettings

@@ -1,1 +1,1 @@
-"""Local training and evaluation in plain PyTorch."""
+"""Local training and evaluation in plain PyTorch: what any method may use."""

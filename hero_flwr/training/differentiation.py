@@ -1,3 +1,5 @@
+"""Contexts that switch off the kernels through which torch cannot take a gradient that a method needs."""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 

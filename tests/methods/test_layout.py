@@ -1,5 +1,6 @@
 """Where a method's files are, what they say of themselves, and what they may import."""
 
+import ast
 import runpy
 import subprocess
 import sys
@@ -17,6 +18,13 @@ PACKAGES = ("methods", "strategies", "clients")
 def test_a_package_has_one_entry_for_each_method_beside_its_base_and_families(package):
     entries = {path.stem for path in (ROOT / "hero_flwr" / package).iterdir()} - {"__pycache__"}
     assert entries == {*methods(), "__init__", "base", "families"}
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_every_file_opens_with_a_docstring(package):
+    files = list((ROOT / "hero_flwr" / package).rglob("*.py"))
+    assert len(files) > len(methods())
+    assert [str(file) for file in files if not ast.get_docstring(ast.parse(file.read_text(encoding="utf-8")))] == []
 
 
 def test_listing_methods_imports_no_torch():

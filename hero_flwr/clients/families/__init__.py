@@ -1,0 +1,1 @@
+"""The base classes that the client halves of several methods share."""

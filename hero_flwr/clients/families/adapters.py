@@ -1,4 +1,8 @@
-"""The base of clients that train an adapter inside a frozen ViT, and a row for each class of their task."""
+"""The client half that PILoRA and pFedMxF share, as methods that adapt a frozen vision transformer.
+
+The client trains an adapter, which changes the query and value weights of the first blocks, and a row for each class of
+its task. The two have learning rates of their own. The modules are in `methods/families/adapters.py`.
+"""
 
 from abc import abstractmethod
 from typing import TypeVar

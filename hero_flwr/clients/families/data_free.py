@@ -1,4 +1,10 @@
-"""The client halves that the data-free methods share."""
+"""The client halves that the data-free methods share: TARGET, CAN, LANDER and MFCL.
+
+A client learns new classes from real samples, and keeps old ones through synthetic images. Below, G is the set of
+classes that the teacher was trained on, N is that of the current task, and K is that of the old classes, which are in G
+but not in N. L_KD is the cross-entropy from the teacher's softened outputs to the client's. The server halves are in
+`strategies/families/data_free.py`.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property

@@ -1,4 +1,8 @@
-"""The client half that the methods with a frozen teacher share."""
+"""The client half that the methods with a frozen teacher share, such as TARGET, GLFC and AF-FCL.
+
+From the second stage on, the server sends a global model of the last stage as the teacher. This class loads it, and
+each method's own loss distils it. The server half is in `strategies/families/distillation.py`.
+"""
 
 import copy
 from collections.abc import Iterable
@@ -13,7 +17,7 @@ from hero_flwr.training.losses import Columns
 
 
 class DistillationClient(FedAvgClient[S]):
-    """Receives the lesson of a `DistillationFedAvg`, and tells it the classes N of the current task."""
+    """Receives the teacher from a `DistillationFedAvg`, and tells it the classes of the current task."""
 
     teacher: Model | None = None
     """Frozen and in evaluation mode. None until a stage has ended."""

@@ -1,4 +1,4 @@
-"""What POWER's and MOTION's clients share."""
+"""The client half that POWER and MOTION share: FedAvg's client, with batches from a replay memory of graph data."""
 
 from functools import cached_property
 from typing import Any

@@ -1,4 +1,8 @@
-"""The base of methods that train a private and a shared auxiliary model side by side."""
+"""The client half that FML and FedKD share, which trains a private and a shared auxiliary model side by side.
+
+Each model imitates the other through the Kullback–Leibler divergence (KL) of their predictions, and each has its
+gradient clipped by itself. Only the auxiliary model is uploaded.
+"""
 
 from functools import cached_property
 from typing import TypeVar

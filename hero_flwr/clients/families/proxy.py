@@ -1,4 +1,9 @@
-"""The client half that GLFC and LGA share: herded exemplars, sigmoid targets, and gradients for the proxy."""
+"""The client half that GLFC and LGA share, which works with the proxy server in `strategies/families/proxy.py`.
+
+The loss is made of binary cross-entropies (BCE) on the sigmoid σ of the logits z, where z_y is the logit of the label.
+Once in a stage, the client picks a prototype image of each class, and uploads the gradient that it causes in a fixed
+network. At a task's end, herding chooses the exemplars for the replay memory.
+"""
 
 from functools import cached_property
 from typing import TypeVar

@@ -1,3 +1,12 @@
+"""AF-FCL (Wuerkaixi et al., 2024) replays generated features, and lets those that do not fit a client fade.
+
+The clients share a classifier and a class-conditional normalizing flow over its features. Each client trains its head
+on features from the flow, weighted by how likely they are under the client's current data.
+
+This file declares the method. Its halves are `strategies/affcl.py` and `clients/affcl.py`, and its own mathematics is
+in this folder.
+"""
+
 from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import Assumptions, Method
 

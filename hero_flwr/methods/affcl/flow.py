@@ -1,4 +1,9 @@
-"""A class-conditional normalizing flow over features, and AF-FCL's weights for what it generates."""
+"""AF-FCL's class-conditional normalizing flow over features, and the weights of the features that it generates.
+
+The flow g is a chain of affine couplings that maps a feature f of the class y to a standard normal latent u, so log
+p(f | y) = log N(u; 0, I) + log |det ∂u/∂f|. Running it backwards generates features. A generated feature is weighted by
+the density of its latent under a Gaussian that is fitted to the real latents of its class.
+"""
 
 import math
 

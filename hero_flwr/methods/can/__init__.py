@@ -1,3 +1,13 @@
+"""An approximation of CAN (Rong et al., 2025), in which the clients steer the server's generative replay.
+
+The client that knows a class best guides the synthesis of its images, and each client is sent most images of the
+classes that it forgets most. The method extends TARGET. Only the paper's abstract was available, so the formulas are
+ours.
+
+This file declares the method. Its halves are `strategies/can.py` and `clients/can.py`, and its own mathematics is in
+this folder.
+"""
+
 from typing import Literal
 
 from hero_flwr.config import setting

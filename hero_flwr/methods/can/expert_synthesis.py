@@ -1,4 +1,9 @@
-"""CAN-style navigation: clients' models guide the synthesis, and what each forgets divides its buffer."""
+"""The synthesis that clients' models guide, and the division of a replay buffer, in our approximation of CAN.
+
+An expert is the uploaded model of the client that knows a class best. It adds a term to the loss of TARGET's generator,
+which is in `methods/target/meta_synthesis.py`. Below, x̂ is a synthetic image and ŷ the label that it is made for.
+These formulas are ours, since only the paper's abstract was available.
+"""
 
 from collections.abc import Sequence
 from typing import Any

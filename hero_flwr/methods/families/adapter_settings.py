@@ -1,4 +1,4 @@
-"""Settings of the methods that train an adapter inside a frozen ViT."""
+"""The settings that PILoRA and pFedMxF share, as methods that train an adapter inside a frozen vision transformer."""
 
 from hero_flwr.config import Settings, setting
 

@@ -1,4 +1,8 @@
-"""What methods that adapt a frozen ViT share: a table of class rows, and the adapted classifier."""
+"""The parts that PILoRA and pFedMxF share, as methods that adapt a frozen vision transformer (ViT).
+
+An adapter gives changes to the query and value weights of the ViT's first blocks. A table with a row for each class
+takes the place of the model's head, and each method has its own way to score features against those rows.
+"""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,7 @@
-"""Convolutional generators for any image shape, which data-free methods train against a frozen model."""
+"""The convolutional image generator that TARGET, CAN, LANDER and MFCL train against a frozen model.
+
+It turns a latent vector into an image of any shape, by doubling the sides of a small grid.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""The settings that the data-free methods share."""
+"""The settings of the data-free methods, whose server makes synthetic images of old classes without any real data.
+
+MFCL takes `DataFreeSettings`. TARGET, CAN and LANDER send a pool of images, and take `PoolSettings`. In the
+descriptions, F is the teacher, z the client's model, x̂ a synthetic image, and ŷ the label that it is made for.
+"""
 
 from typing import Literal, Self
 

@@ -1,4 +1,9 @@
-"""The encoder Γ of GLFC and LGA, and the recovery of a label and an image from one of its gradients."""
+"""The gradient encoder Γ of GLFC and LGA, and the recovery of a label and an image from one of its gradients.
+
+Γ is a small fixed network that both sides know. A client sends the gradient ∇_Γ CE(Γ(x), y) of the cross-entropy for an
+image x with the label y. The proxy server reads y from the signs of that gradient, and optimises noise until it has the
+same gradient.
+"""
 
 import math
 from collections import deque

@@ -1,4 +1,9 @@
-"""Gradient matching: the direction near the mean of some updates that best serves the worst-served of them."""
+"""The gradient matching of FedOMG and STAMP: the direction near the mean update that best serves the worst-served one.
+
+The updates D_k are those of clients or of tasks, and D₀ is their mean. Among the directions within κ·‖D₀‖ of D₀, the
+search is for the one whose smallest inner product with any D_k is largest. It is solved through its dual, over shares
+a_k that sum to 1, which needs only the inner products of the updates.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,9 @@
-"""A pool of unlabelled synthetic images, stored as bytes."""
+"""A pool of synthetic images, stored as bytes, and the map from generated pixels to a model's inputs.
+
+The server has no data, so it cannot know how clients normalise their images. Each client therefore reports `limits`,
+the inputs that its model sees for black and for white, and generated pixels are scaled to that range. TARGET, CAN,
+LANDER and FedCIL use this.
+"""
 
 from collections.abc import Iterator
 

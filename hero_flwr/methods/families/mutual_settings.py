@@ -1,3 +1,5 @@
+"""The settings that FML and FedKD share, as methods in which a private and a shared model imitate each other."""
+
 from hero_flwr.config import Settings, setting
 
 

@@ -1,3 +1,5 @@
+"""The settings that FedGH and FedTGP share, as methods whose server trains on the clients' class means."""
+
 from hero_flwr.config import Settings, setting
 
 

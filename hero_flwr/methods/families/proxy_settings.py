@@ -1,3 +1,5 @@
+"""The settings that GLFC and LGA share: for the images that clients encode, and the proxy that rebuilds them."""
+
 from typing import Literal
 
 from hero_flwr.config import setting

@@ -1,4 +1,12 @@
-"""Data-free synthesis: a generator inverts a frozen teacher, against a student that learns from the pool."""
+"""The data-free synthesis of TARGET, CAN and LANDER, in which a generator inverts a frozen teacher F.
+
+The generator makes images x̂ for chosen labels ŷ, and its loss L_G has three terms. The cross-entropy CE makes F
+predict ŷ. L_BN matches the statistics that F's BatchNorm layers have stored. L_div seeks images on which F differs from
+a student, a new model that learns F from the images made so far.
+
+L_div counts an image where the two models predict the same class, as TARGET's official code does. Equation 7 of its
+paper counts those on which they disagree.
+"""
 
 import copy
 import itertools

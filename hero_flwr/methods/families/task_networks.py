@@ -1,3 +1,9 @@
+"""The parts that TagFed and FedWeIT share, as methods that give each task a network of its own.
+
+Both divide up the extractor's weight matrices. Neither is told a test sample's task, so both predict with an ensemble
+of all their tasks' networks.
+"""
+
 from collections.abc import Iterable, Sequence
 
 import torch

@@ -1,3 +1,8 @@
+"""The weighted binary cross-entropy of GLFC and LGA, and the normalisation of its sample weights.
+
+A sample's weight is divided by the mean weight of its group, so that old and new classes learn at one pace.
+"""
+
 from torch import Tensor
 from torch.nn import functional
 

@@ -1,3 +1,12 @@
+"""An approximation of FedAGC (Zhang et al., 2025), which reconciles the gradients of old and new data.
+
+Clients replay samples that lie near their class's centroid, and the server averages only within groups of clients whose
+updates agree. Only the paper's abstract was available, so the formulas are ours.
+
+This file declares the method. Its halves are `strategies/fedagc.py` and `clients/fedagc.py`, and its own mathematics is
+in this folder.
+"""
+
 from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
 

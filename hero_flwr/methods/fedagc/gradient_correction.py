@@ -1,4 +1,8 @@
-"""The rules that stand in for FedAGC's: two gradients reconciled, samples near centroids, and groups of updates."""
+"""The three rules of our approximation of FedAGC.
+
+They reconcile the gradients of new and old data, rank samples by their distance from the class's centroid, and group
+the clients whose updates agree. The paper's abstract names these ideas, and the formulas are ours.
+"""
 
 import numpy as np
 import torch

@@ -1,3 +1,11 @@
+"""FedALA (Zhang et al., 2023) lets each client learn how much of the global model's top layers to take.
+
+This adaptive local aggregation blends the client's own weights with the global ones, entry by entry, before training.
+
+This file declares the method. Its halves are `strategies/fedala.py` and `clients/fedala.py`, and its own mathematics is
+in this folder.
+"""
+
 from hero_flwr.config import setting
 from hero_flwr.methods.base import Assumptions, Method
 from hero_flwr.methods.fedavg import FedAvgSettings

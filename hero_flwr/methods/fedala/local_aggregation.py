@@ -1,4 +1,8 @@
-"""FedALA's blend of a client's own tensors with the global ones, learned entry by entry."""
+"""FedALA's adaptive local aggregation, which blends a client's own tensors with the global ones.
+
+Each entry has a share W between 0 and 1 of the global value, and the shares are learned by gradient descent on the
+client's loss L at the rate η, while both sets of tensors stay fixed.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 

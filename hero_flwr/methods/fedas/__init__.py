@@ -1,3 +1,12 @@
+"""FedAS (Yang, Huang and Ye, 2024) shares the feature extractor and keeps each client's head private.
+
+A client aligns the global extractor with its previous one, so that its head still fits. The server weights each client
+by the trace of its Fisher information.
+
+This file declares the method. Its halves are `strategies/fedas.py` and `clients/fedas.py`, and its own mathematics is
+in this folder.
+"""
+
 from typing import Literal
 
 from hero_flwr.config import Settings, setting

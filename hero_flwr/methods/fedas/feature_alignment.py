@@ -1,4 +1,7 @@
-"""FedAS's pull of features toward the class means that an earlier extractor gave."""
+"""FedAS's alignment loss, which pulls features toward the class means that the client's previous extractor gave.
+
+Below, h_i is the feature vector of sample i, y_i its label, P_c the mean of class c, and d the number of features.
+"""
 
 from torch import Tensor
 

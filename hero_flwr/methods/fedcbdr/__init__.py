@@ -1,3 +1,12 @@
+"""FedCBDR (Qi et al., 2025) chooses the samples to replay across the whole federation.
+
+Samples are drawn by their leverage scores, which the server and the clients compute together from masked features. The
+loss gives old and new classes their own temperatures and weights.
+
+This file declares the method. Its halves are `strategies/fedcbdr.py` and `clients/fedcbdr.py`, and its own mathematics
+is in this folder.
+"""
+
 from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
 

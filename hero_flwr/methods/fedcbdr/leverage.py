@@ -1,3 +1,9 @@
+"""FedCBDR's choice of samples on the server, by their leverage in the features of the whole federation.
+
+The features of all n samples are stacked and decomposed as U·Σ·Vᵀ. A sample's leverage score is the squared norm of its
+row of U, which is high if the sample lies in a direction that few others share.
+"""
+
 from collections.abc import Mapping
 
 import numpy as np

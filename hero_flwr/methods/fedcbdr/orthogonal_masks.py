@@ -1,6 +1,7 @@
-"""Random orthogonal matrices, which mask features and keep their geometry.
+"""The random orthogonal matrices with which FedCBDR's clients mask their features X as P·X·Q.
 
-The algebra is torch's, since NumPy's threads, and so its last bits, differ between engines.
+P mixes the rows and Q the columns, and neither changes the singular values. The algebra is torch's, because NumPy's
+threads, and so its last bits, differ between engines.
 """
 
 import numpy as np

@@ -1,3 +1,12 @@
+"""FedCIL (Qi et al., 2023) makes the model the discriminator of a GAN, whose generator replays old classes.
+
+The server consolidates the mean of the clients' GANs on generated images, and each client keeps its predictions
+consistent with the global generator.
+
+This file declares the method. Its halves are `strategies/fedcil.py` and `clients/fedcil.py`, and its own mathematics is
+in this folder.
+"""
+
 from hero_flwr.config import setting
 from hero_flwr.methods.base import Assumptions, Method
 from hero_flwr.methods.families.data_free_settings import CODE

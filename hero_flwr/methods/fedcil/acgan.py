@@ -1,4 +1,9 @@
-"""FedCIL's auxiliary-classifier GAN (Odena et al., 2017), whose discriminator is the model that is scored."""
+"""FedCIL's auxiliary-classifier GAN (Odena et al., 2017), whose discriminator D is the model that is scored.
+
+The generator G(z, y) makes an image of the label y from the noise z. D has two heads: p gives the class probabilities,
+and s says whether an image is real. D's loss on a batch is the binary cross-entropy (BCE) of s plus the cross-entropy
+(CE) of p. The generator minimises the same loss with its own images marked as real.
+"""
 
 import itertools
 import math

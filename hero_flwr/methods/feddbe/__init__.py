@@ -1,3 +1,11 @@
+"""FedDBE (Zhang et al., 2023) is FedAvg with a private offset on each client's features.
+
+The offset absorbs the client's bias, while a penalty keeps the mean of the shared features the same on all clients.
+
+This file declares the method. Its halves are `strategies/feddbe.py` and `clients/feddbe.py`, and its own mathematics is
+in this folder.
+"""
+
 from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import Assumptions, Method
 

@@ -1,4 +1,7 @@
-"""FedDBE's two parts: a private offset on the features, and a pull of their running mean to an agreed one."""
+"""FedDBE's two parts: a private offset b on the features z, and a pull of their running mean to the consensus mean.
+
+Below, μ is the weight of the newest batch in the running mean, and d is the number of features.
+"""
 
 import torch
 from torch import Tensor, nn

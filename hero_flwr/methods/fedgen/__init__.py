@@ -1,3 +1,12 @@
+"""FedGen (Zhu et al., 2021) trains a generator of features on the server, without any data.
+
+Clients share only their heads, as in LG-FedAvg. The generated features teach each head the classes that its client
+lacks.
+
+This file declares the method. Its halves are `strategies/fedgen.py` and `clients/fedgen.py`, and its own mathematics is
+in this folder.
+"""
+
 from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import Assumptions, Method
 

@@ -1,3 +1,5 @@
+"""FedGen's generator, a small network that turns a label y and noise ε into a feature vector of that class."""
+
 import numpy as np
 import torch
 from torch import Tensor, nn

@@ -1,3 +1,12 @@
+"""FedKD (Wu et al., 2022) trains a private model and a shared auxiliary model that distil each other.
+
+The distillation is damped while both models are still wrong. The auxiliary model's updates travel as truncated singular
+value decompositions.
+
+This file declares the method. Its halves are `strategies/fedkd.py` and `clients/fedkd.py`, and its own mathematics is
+in this folder.
+"""
+
 from typing import Literal
 
 from hero_flwr.config import setting

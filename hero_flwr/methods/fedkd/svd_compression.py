@@ -1,4 +1,7 @@
-"""Truncated singular value decompositions. They run in torch, whose threads a run fixes, so that bits repeat."""
+"""FedKD's compression of a matrix into a truncated singular value decomposition U·diag(s)·Vᵀ.
+
+The algebra runs in torch, whose threads a run fixes, so that its bits repeat.
+"""
 
 from collections.abc import Sequence
 

@@ -1,3 +1,13 @@
+"""FedKTL (Zhang et al., 2024) passes the knowledge of a pretrained image generator to clients with different models.
+
+Clients classify against one fixed set of class directions, so their prototypes can be compared. The server maps the
+prototypes into the generator's latent space and renders an image for each class. Clients learn to predict each image's
+latent vector as a side task.
+
+This file declares the method. Its halves are `strategies/fedktl.py` and `clients/fedktl.py`, and its own mathematics is
+in this folder.
+"""
+
 import os
 from typing import Literal
 

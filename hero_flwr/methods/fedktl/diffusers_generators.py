@@ -1,4 +1,8 @@
-"""Image generators in the diffusers format. Only safetensors are read, and no code that comes with a model."""
+"""The generators in the diffusers format that FedKTL can use: autoencoders, pixel diffusion and Stable Diffusion.
+
+Each turns a vector of standard normal noise into an image, with no further randomness. Only safetensors are read, and
+no code that comes with a model is run.
+"""
 
 import json
 import math

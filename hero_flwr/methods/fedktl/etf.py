@@ -1,4 +1,9 @@
-"""Classifying against an equiangular tight frame (ETF): fixed class directions, as far apart as can be."""
+"""FedKTL's classifier, which scores against an equiangular tight frame (ETF).
+
+The frame gives each of the C classes a fixed direction, and the directions are as far apart as they can be. Below, θ_c
+is the angle between a sample's embedding and the direction of class c, m is the margin that is added to the angle of
+the label y, and s scales the cosines before the cross-entropy CE.
+"""
 
 import numpy as np
 import torch

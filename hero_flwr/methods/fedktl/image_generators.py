@@ -1,4 +1,8 @@
-"""Frozen pretrained image generators: what one must offer, how one is loaded, and images for clients."""
+"""The frozen pretrained image generator of FedKTL's server: what it must offer, and how it is loaded and run.
+
+`method.generator` names a model in the diffusers format, which `diffusers_generators.py` loads, or a user's own
+factory. Rendered images are checked, and fitted to the shape of the clients' inputs.
+"""
 
 from collections.abc import Sequence
 from numbers import Integral

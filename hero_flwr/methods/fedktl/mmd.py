@@ -1,4 +1,7 @@
-"""The maximum mean discrepancy between two samples."""
+"""The maximum mean discrepancy (MMD), by which FedKTL's server brings mapped prototypes near valid latent vectors.
+
+It compares two samples of vectors, x and w, through a kernel k that is a sum of Gaussians of the widths σ.
+"""
 
 import torch
 from torch import Tensor

@@ -1,3 +1,12 @@
+"""FedL2G (Zhang et al., 2024) learns a guiding vector for each class, toward which clients pull their outputs.
+
+The guides are trained so that one guided step lowers a client's loss on samples that it has held out. FedL2G-f guides
+the features, and FedL2G-l guides the logits.
+
+This file declares the method. Its halves are `strategies/fedl2g.py` and `clients/fedl2g.py`, and its own mathematics is
+in this folder.
+"""
+
 from typing import Any, Literal
 
 from pydantic import model_validator

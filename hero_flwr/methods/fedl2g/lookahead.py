@@ -1,4 +1,7 @@
-"""The gradient of a loss that is measured after one imagined SGD step."""
+"""FedL2G's gradient for the guiding vectors V, taken through one trial step of SGD on the model's parameters θ.
+
+The step uses a batch of the study set, whose loss depends on V. The loss after it is measured on the held-out quiz set.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

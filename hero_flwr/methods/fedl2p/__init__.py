@@ -1,3 +1,12 @@
+"""FedL2P (Lee et al., 2023) has the clients learn together how each should fine-tune the global model.
+
+Two small shared networks, the meta-nets, read statistics of a client's activations. One sets how far each BatchNorm
+layer uses the client's own statistics, and the other sets a learning rate for each tensor.
+
+This file declares the method. Its halves are `strategies/fedl2p.py` and `clients/fedl2p.py`, and its own mathematics is
+in this folder.
+"""
+
 import math
 from typing import Literal
 

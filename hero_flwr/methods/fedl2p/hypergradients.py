@@ -1,6 +1,8 @@
-"""Fine-tuning with a rate for each tensor, and FedL2P's gradients for those rates and for BatchNorm's mixtures.
+"""FedL2P's gradients of the validation loss for the rates η of fine-tuning and for BatchNorm's mixtures β.
 
-Only the last step, w = w′ − η·g, counts as depending on the rates, and its gradient g is a constant.
+L_V is the loss on held-back samples, and L_T is the loss on a training batch. The implicit form approximates the
+inverse Hessian of L_T by a short Neumann series. Only the last step of fine-tuning, w = w′ − η·g, counts as depending
+on the rates, and its gradient g is a constant.
 """
 
 from collections.abc import Sequence

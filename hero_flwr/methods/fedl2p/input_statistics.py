@@ -1,4 +1,8 @@
-"""What FedL2P knows of a client: the moments of each layer's input, over all of its samples."""
+"""The statistics of a client's data that FedL2P's meta-nets read, from one pass over all its samples.
+
+The vector ξ says how far the client's inputs to each BatchNorm layer are from the layer's stored statistics. The vector
+e holds the mean and the standard deviation of the inputs to each layer that has parameters.
+"""
 
 from dataclasses import dataclass
 from typing import Any

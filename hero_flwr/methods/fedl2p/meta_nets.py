@@ -1,4 +1,10 @@
-"""FedL2P's networks, which turn a client's statistics into the settings of its fine-tuning."""
+"""FedL2P's meta-nets, which turn a client's statistics ξ and e into the settings of its fine-tuning.
+
+    β = clip(bn_net(ξ), 0, 1)    η = clip(lr_net(e), 0, 1000)·η₀
+
+Here β has a mixture for each BatchNorm layer, η has a learning rate for each tensor, and η₀ holds learned base rates.
+The statistics are defined in `input_statistics.py`.
+"""
 
 from itertools import pairwise
 

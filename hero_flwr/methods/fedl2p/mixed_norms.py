@@ -1,4 +1,7 @@
-"""BatchNorm with a mixture of a model's stored statistics and a client's own, as in FedL2P."""
+"""FedL2P's BatchNorm, which normalises with a mixture of the model's stored statistics and the client's own.
+
+Each layer has one number β, the share of the client's statistics, and the loss can be differentiated by it.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,3 +1,12 @@
+"""FedMRL (Yi et al., 2024) fuses the features of a private model with those of a small shared model.
+
+The private head reads the whole fused vector and the shared head reads only its start, so the two representations are
+nested like Matryoshka dolls.
+
+This file declares the method. Its halves are `strategies/fedmrl.py` and `clients/fedmrl.py`, and its own mathematics is
+in this folder.
+"""
+
 from typing import Literal
 
 from hero_flwr.config import Settings, setting

@@ -1,3 +1,8 @@
+"""FedMRL's two models: the narrow shared one, and the fused one that a client predicts with.
+
+A linear projector Π fuses the shared features g(x) and the private features f(x) of a sample x into one vector r.
+"""
+
 import torch
 from torch import Tensor, nn
 

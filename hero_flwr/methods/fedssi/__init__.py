@@ -1,3 +1,12 @@
+"""An approximation of FedSSI (Li et al., 2025), which adds synaptic intelligence to FedAvg.
+
+A penalty protects the parameters that mattered for earlier tasks. Each client measures their importance on a surrogate
+model that trains on its data and is pulled toward the global model. The paper's method section was not available.
+
+This file declares the method. Its halves are `strategies/fedssi.py` and `clients/fedssi.py`, and its own mathematics is
+in this folder.
+"""
+
 from hero_flwr.config import Config, Settings, setting
 from hero_flwr.errors import InputError
 from hero_flwr.methods.base import Method

@@ -1,4 +1,9 @@
-"""Synaptic intelligence (Zenke et al., 2017), measured along the path of FedSSI's surrogate model."""
+"""Synaptic intelligence (Zenke et al., 2017), measured along the path of FedSSI's surrogate model.
+
+The surrogate v starts at the global weights v₀. It follows the gradient g of the loss at the rate η, and is pulled back
+to v₀ with the strength q. A parameter's importance Ω is its part S in the fall of the loss, divided by the square of
+how far it moved plus a damping ξ.
+"""
 
 import torch
 from torch import Tensor, nn

@@ -1,3 +1,12 @@
+"""FedTA (Yu et al., 2025) trains shared prompts for a frozen vision transformer, and private tail anchors.
+
+A tail anchor is a learned vector that is appended to a feature, to hold it near a fixed global prototype of its class.
+The server selects these prototypes from the uploads and does not average them.
+
+This file declares the method. Its halves are `strategies/fedta.py` and `clients/fedta.py`, and its own mathematics is
+in this folder.
+"""
+
 from hero_flwr.config import Config, Settings, setting
 from hero_flwr.errors import InputError
 from hero_flwr.methods.base import Assumptions, Method

@@ -1,4 +1,9 @@
-"""FedTA's prompts, tail anchors and choice of prototypes (Yu et al., 2025)."""
+"""FedTA's prompts, its tail anchors, and the similarities by which the server selects prototypes (Yu et al., 2025).
+
+Prompts are learned tokens that join the input of a frozen vision transformer. A tail anchor is a learned vector that is
+appended to the resulting feature. Below, F is a feature with its anchor, G_c is the global prototype of class c, and τ
+is a temperature.
+"""
 
 import numpy as np
 import torch

@@ -1,3 +1,12 @@
+"""FedTGP (Zhang et al., 2024) is FedProto with trainable global prototypes.
+
+The server does not average the clients' class means. It trains prototypes that lie near the means of their own class
+and a margin away from the others.
+
+This file declares the method. Its halves are `strategies/fedtgp.py` and `clients/fedtgp.py`, and its own mathematics is
+in this folder.
+"""
+
 from hero_flwr.config import setting
 from hero_flwr.methods.base import Assumptions, Method
 from hero_flwr.methods.families.prototype_settings import PrototypeTrainingSettings

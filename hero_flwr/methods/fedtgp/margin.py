@@ -1,3 +1,9 @@
+"""FedTGP's adaptive margin δ, and the loss with which the server trains the global prototypes P_c.
+
+Below, p is an uploaded prototype of the class y, q_c is the mean of the uploads of class c, and CE is the
+cross-entropy.
+"""
+
 import torch
 from torch import Tensor
 from torch.nn import functional

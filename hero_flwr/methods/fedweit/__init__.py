@@ -1,3 +1,12 @@
+"""FedWeIT (Yoon et al., 2021) splits each weight matrix into a shared base and sparse parts for each task.
+
+Only the base is averaged. The server passes the parts of finished tasks on to other clients, which learn how much of
+each to use.
+
+This file declares the method. Its halves are `strategies/fedweit.py` and `clients/fedweit.py`, and its own mathematics
+is in this folder.
+"""
+
 from hero_flwr.config import Config, Settings, setting
 from hero_flwr.errors import InputError
 from hero_flwr.methods.base import Assumptions, Method

@@ -1,4 +1,9 @@
-"""FedWeIT's weights: a base that each task gates, a sparse addition, and a mixture of other clients' additions."""
+"""FedWeIT's decomposed weights, and the penalties on their parts.
+
+A weight W is made of the shared base B, which a task gates with the sigmoid σ of its mask m, the task's sparse addition
+A, and other clients' additions A_j under the attention α. W*_i is what an earlier task i had as its own weight when the
+current task began.
+"""
 
 import copy
 import math

@@ -1,3 +1,12 @@
+"""Federated Orthogonal Training (Bakman et al., 2024) keeps updates orthogonal to the inputs of earlier tasks.
+
+The server holds a basis of each layer's old inputs and removes it from the mean update, so that old inputs keep their
+outputs. The bases are built from random sketches that the clients upload.
+
+This file declares the method. Its halves are `strategies/fot.py` and `clients/fot.py`, and its own mathematics is in
+this folder.
+"""
+
 from typing import Literal
 
 from hero_flwr.config import setting

@@ -1,6 +1,8 @@
 """FOT's subspaces of each layer's inputs: sketching them, growing their bases, and projecting updates off them.
 
 A layer is the matrix [out, d] that acts on inputs of d values. Its bias is a last column, whose input is always 1.
+Below, X holds a layer's inputs, O is the orthonormal basis of its inputs in earlier tasks, and σ stands for the
+singular values of a sketch.
 """
 
 import math

@@ -1,3 +1,12 @@
+"""LANDER (Tran et al., 2024) is data-free replay around a fixed anchor for each class, the text embedding of its name.
+
+Clients keep a projection of their features near the anchors. After each stage, the server grows a pool of synthetic
+images from the anchors, on which clients distil the last global model.
+
+This file declares the method. Its halves are `strategies/lander.py` and `clients/lander.py`, and its own mathematics is
+in this folder.
+"""
+
 import os
 from typing import Literal
 

@@ -1,4 +1,7 @@
-"""A user's own vector for each class name, from a text table or an .npz file. Nothing is unpickled."""
+"""Reads a user's own anchors for LANDER, a vector for each class name, from a text table or an .npz file.
+
+Nothing is unpickled.
+"""
 
 import re
 import zipfile

@@ -1,4 +1,9 @@
-"""LANDER's synthesis, in which images grow from their classes' anchors and must project near them."""
+"""LANDER's synthesis, in which images grow from their classes' anchors and must project near them.
+
+An anchor, the text embedding of a class's name, passes through a random noisy layer and then the generator. The loss is
+that of `methods/families/synthesis.py` plus λ times the bounding loss. The student learns the teacher's projection as
+well as its logits.
+"""
 
 import math
 from typing import Any

@@ -1,4 +1,7 @@
-"""A fixed vector for each class, from its name."""
+"""LANDER's anchors: a fixed vector for each class, which is the text embedding of its name.
+
+They come from a text encoder (`text_encoders.py`) or from a user's file (`anchor_files.py`), and are checked here.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,3 +1,9 @@
+"""LANDER's bounding loss, and the factors that balance the current task against the earlier ones.
+
+The bounding loss lets a projected feature lie anywhere within the radius r of its class's anchor, measured as the mean
+squared error (MSE). The factors use u = log₂(n/2 + 1) and v = √(k/n), where k of the n classes are old.
+"""
+
 import math
 
 from torch import Tensor

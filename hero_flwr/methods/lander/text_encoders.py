@@ -1,4 +1,7 @@
-"""Embeddings of short texts from a model in the transformers format. No code that comes with a model is run."""
+"""Embeds the class names for LANDER's anchors, with a text encoder in the transformers format.
+
+No code that comes with a model is run.
+"""
 
 from collections.abc import Sequence
 from importlib.util import find_spec

@@ -1,3 +1,12 @@
+"""LGA (Dong et al., 2023) is the journal version of GLFC, whose declaration it extends.
+
+Its sample weights are softened, normalised within each task, and applied to the distillation too. Its proxy server
+scores candidate teachers on noisy copies of the features of the rebuilt images.
+
+This file declares the method. Its halves are `strategies/lga.py` and `clients/lga.py`, and its own mathematics is in
+this folder.
+"""
+
 from dataclasses import replace
 from typing import Self
 

@@ -1,3 +1,8 @@
+"""The noise that LGA's server adds to features before it scores a candidate teacher on them.
+
+It is standard normal noise n with a scale for each feature, and is drawn again while it is longer than a bound.
+"""
+
 import numpy as np
 
 MAX_REDRAWS = 20

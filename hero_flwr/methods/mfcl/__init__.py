@@ -1,3 +1,12 @@
+"""MFCL (Babakniya et al., 2023) replays old classes from a generator that the server trains without data.
+
+After each stage, the server trains the generator against the global model and sends it to the clients, which draw fresh
+synthetic samples at every step.
+
+This file declares the method. Its halves are `strategies/mfcl.py` and `clients/mfcl.py`, and its own mathematics is in
+this folder.
+"""
+
 from hero_flwr.config import setting
 from hero_flwr.methods.base import Assumptions, Method
 from hero_flwr.methods.families.data_free_settings import CODE, DataFreeSettings

@@ -1,4 +1,9 @@
-"""The loss with which MFCL trains a generator against a frozen model, without labels or data."""
+"""MFCL's generator, and the loss with which it is trained against a frozen model, without labels or data.
+
+The loss has four terms. The cross-entropy CE, at the temperature T, makes the teacher sure of each image. L_div spreads
+a batch over the classes, L_BN matches the statistics that the teacher's BatchNorm layers have stored, and L_pr keeps
+each image near a blurred copy of itself.
+"""
 
 import math
 from collections.abc import Sequence

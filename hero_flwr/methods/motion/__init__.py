@@ -1,3 +1,12 @@
+"""MOTION (Wan et al., 2025) is continual learning on graphs, with a coarsened graph as each client's memory.
+
+The server merges the updates coordinate by coordinate, and keeps those that are large for a client and agree with the
+other clients. The form for molecules is ours.
+
+This file declares the method. Its halves are `strategies/motion.py` and `clients/motion.py`, and its own mathematics is
+in this folder.
+"""
+
 from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
 

@@ -1,4 +1,8 @@
-"""MOTION's coarsening: keep the important nodes, and merge each other node into the kept one that is most like it."""
+"""MOTION's graph coarsening, which keeps the important nodes and merges each other node into one of them.
+
+A node joins the kept node whose embedding has the highest cosine with its own, and the two become part of one
+supernode. The importance of a node is defined in `node_scores.py`.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""MOTION's importance of each node, from its embedding and its place in the graph. What is undefined is 0."""
+"""MOTION's importance of each node, from its embedding and its place in the graph.
+
+The score combines a mixture of experts (moe) with four measures of how the node's embedding compares with the others:
+the cosine, the maximum mean discrepancy (mmd), the Mahalanobis distance and Pearson's correlation. A measure that is
+undefined for a graph counts as 0.
+"""
 
 import math
 

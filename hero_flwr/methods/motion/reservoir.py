@@ -1,4 +1,7 @@
-"""A uniform sample of everything that was ever offered (Vitter's algorithm R)."""
+"""Reservoir sampling (Vitter's algorithm R), which holds a uniform sample of everything that was ever offered.
+
+MOTION uses it to choose the nodes that are never merged away, and the molecules that are stored.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,3 +1,8 @@
+"""MOTION's aggregation on the server, G-EPAE, which merges the clients' updates coordinate by coordinate.
+
+Below, u is one client's update and Σu is the sum of all updates. To scale a vector is to map its range onto [0, 1].
+"""
+
 import math
 from collections.abc import Sequence
 

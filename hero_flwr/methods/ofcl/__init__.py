@@ -1,3 +1,12 @@
+"""O-FCL (Serra and Buettner, 2025) is online learning, in which samples arrive in small batches and are seen once.
+
+A class-balanced memory keeps the samples whose logits vary least under perturbation. Both the server and the clients
+smooth the models that they exchange.
+
+This file declares the method. Its halves are `strategies/ofcl.py` and `clients/ofcl.py`, and its own mathematics is in
+this folder.
+"""
+
 from typing import Literal
 
 from hero_flwr.config import Config, Settings, setting

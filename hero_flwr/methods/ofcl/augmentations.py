@@ -1,4 +1,7 @@
-"""O-FCL's random views of normalised images. One draw serves a whole batch, and uncovered pixels become 0."""
+"""O-FCL's random augmentations of normalised images, for training and for measuring a sample's uncertainty.
+
+One draw serves a whole batch, and pixels that a transform leaves uncovered become 0.
+"""
 
 import math
 

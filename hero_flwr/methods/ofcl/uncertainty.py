@@ -1,4 +1,8 @@
-"""O-FCL's memory: balanced over classes, and filled with the samples whose logits vary least under perturbation."""
+"""O-FCL's memory, which is balanced over classes and filled with the samples that the model is surest of.
+
+A sample's uncertainty is the Bregman information of its logits z_j under several random perturbations j, which are
+called views. LSE stands for the logarithm of the sum of exponentials.
+"""
 
 from collections.abc import Callable, Collection
 

@@ -1,3 +1,12 @@
+"""An approximation of pFedMxF (Zhang et al., 2025), which adapts a frozen vision transformer in the frequency domain.
+
+Each client has frequencies of its own in each stage, so the server can combine updates without averaging them. Neither
+the paper nor its code was available, so the formulas are ours.
+
+This file declares the method. Its halves are `strategies/pfedmxf.py` and `clients/pfedmxf.py`, and its own mathematics
+is in this folder.
+"""
+
 from hero_flwr.config import setting
 from hero_flwr.methods.base import Assumptions, Method
 from hero_flwr.methods.families.adapter_settings import AdapterSettings

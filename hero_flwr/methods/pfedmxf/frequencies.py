@@ -1,4 +1,8 @@
-"""Changes to a square weight matrix as sums of cosine patterns, with frequencies of their own for each slot."""
+"""Changes to a d × d weight matrix as sums of cosine patterns, for our approximation of pFedMxF.
+
+A change is the inverse two-dimensional Fourier transform (IDFT2) of a sparse spectrum S. Each slot, which is a pair of
+a client and a stage, owns some frequencies (u, v) of S. No two slots share one, so their changes are orthogonal.
+"""
 
 from functools import lru_cache
 

@@ -1,3 +1,12 @@
+"""PILoRA (Guo et al., 2024) gives a frozen vision transformer a small low-rank adapter (LoRA) for each stage.
+
+Each new adapter is kept orthogonal to the earlier ones. Classes are learned prototypes, which the server weights by
+their closeness to the clients' mean features.
+
+This file declares the method. Its halves are `strategies/pilora.py` and `clients/pilora.py`, and its own mathematics is
+in this folder.
+"""
+
 from typing import Literal
 
 from hero_flwr.config import setting

@@ -1,4 +1,8 @@
-"""PILoRA's low-rank factors, its distances, and its weighting of prototypes (Guo et al., 2024)."""
+"""PILoRA's low-rank factors, its distances, and its weighting of prototypes (Guo et al., 2024).
+
+Each stage i adds a pair of factors A_i and B_i, of rank r, to a frozen weight of width d. Below, f is a feature vector,
+m is a prototype, μ_j is the mean feature that client j has for a class, and τ is a temperature.
+"""
 
 import numpy as np
 import torch

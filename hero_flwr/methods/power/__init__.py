@@ -1,3 +1,12 @@
+"""POWER (Zhu, Hu and Wu, 2025) is continual learning on graphs, by replay and by distillation on the server.
+
+Clients replay a few nodes that cover their class well. After each FedAvg step, the server distils the uploaded models
+into the global one on the clients' class means. The form for molecules is ours.
+
+This file declares the method. Its halves are `strategies/power.py` and `clients/power.py`, and its own mathematics is
+in this folder.
+"""
+
 from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
 

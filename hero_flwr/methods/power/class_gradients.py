@@ -1,4 +1,8 @@
-"""POWER's way to send a class mean: as the gradient that it causes in a network which everyone knows."""
+"""POWER's way to send a class's mean features: as the gradient that they cause in a network E which everyone knows.
+
+The client takes the gradient of the cross-entropy CE, and the server recovers the label and the mean from it in closed
+form. The encoding therefore hides nothing from the server.
+"""
 
 from itertools import pairwise
 

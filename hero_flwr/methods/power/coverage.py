@@ -1,4 +1,8 @@
-"""POWER's choice of samples to replay: those with the most neighbours in embedding space."""
+"""POWER's choice of the samples to replay, which are those with the most neighbours in embedding space.
+
+A sample covers those within a radius of it. The choice is greedy, and each pick counts only samples that are not yet
+covered.
+"""
 
 import torch
 from torch import Tensor

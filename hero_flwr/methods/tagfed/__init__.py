@@ -1,3 +1,12 @@
+"""TagFed (Wang et al., 2024) prunes each client's network into one frozen sub-model for each task.
+
+Clients on the same task form a group, which distils to and from that task's model on the server. Features and logits
+travel, and weights never do.
+
+This file declares the method. Its halves are `strategies/tagfed.py` and `clients/tagfed.py`, and its own mathematics is
+in this folder.
+"""
+
 from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import Assumptions, Method
 

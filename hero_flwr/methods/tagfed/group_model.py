@@ -1,4 +1,7 @@
-"""TagFed's server model for one task, and the loss by which it and its clients teach each other."""
+"""TagFed's server model for one task, and the loss with which it and its clients distil each other.
+
+Below, z holds the learner's logits over the task's classes N, BCE is the binary cross-entropy, and τ is a temperature.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,7 @@
-"""The output of a layer inside an extractor, which TagFed's clients upload."""
+"""Reads the output of a layer inside an extractor, which TagFed's clients upload as their features.
+
+`method.layer` names the layer, and there is a default for every architecture.
+"""
 
 import torch
 from torch import Tensor, nn

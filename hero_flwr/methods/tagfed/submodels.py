@@ -1,4 +1,9 @@
-"""One network split into a sub-model for each task, by pruning (TagFed, Wang et al., 2024)."""
+"""TagFed's division of one network into a sub-model for each task, by pruning (Wang et al., 2024).
+
+The task at position s of T takes all free weights, trains them, and then frees the smallest until it holds the share
+1/(T − s + 1) of them. It may read the frozen weights of earlier tasks, wherever its learned mask m exceeds a threshold
+θ.
+"""
 
 import copy
 from collections.abc import Iterable, MutableMapping, Sequence

@@ -1,3 +1,12 @@
+"""TARGET (Zhang et al., 2023) keeps old classes by distillation on synthetic images, and stores no real sample.
+
+After each stage, the server inverts the global model into a pool of unlabelled images. Clients learn new classes from
+real data, and match the old model's outputs on the pool.
+
+This file declares the method. Its halves are `strategies/target.py` and `clients/target.py`, and its own mathematics is
+in this folder.
+"""
+
 from typing import Literal
 
 from hero_flwr.config import setting

@@ -1,4 +1,8 @@
-"""TARGET's synthesis, in which a meta-learned generator adapts quickly to each batch (Fang et al., 2022)."""
+"""TARGET's synthesis, in which a meta-learned generator adapts quickly to each batch (Fang et al., 2022).
+
+This file says how the images are made. The loss that they minimise, the student and the pool are in
+`methods/families/synthesis.py`.
+"""
 
 import copy
 import math

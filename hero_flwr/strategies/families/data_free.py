@@ -1,4 +1,9 @@
-"""The server halves that the data-free methods share."""
+"""The server halves that methods with synthetic images share: TARGET, CAN, LANDER, MFCL and FedCIL.
+
+A data-free server has no samples, so between stages it makes images by inverting the frozen global model. MFCL sends
+the generator itself, and TARGET and LANDER send a pool of its images. The synthesis is in
+`methods/families/synthesis.py`, and the client halves are in `clients/families/data_free.py`.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +19,7 @@ from hero_flwr.strategies.families.distillation import DistillationFedAvg
 
 
 class DataFreeFedAvg(DistillationFedAvg[S]):
-    """Draws part of its lesson out of the global model."""
+    """Inverts the global model to make some of the carriers that go with the teacher."""
 
     def frozen_teacher(self) -> Model:
         teacher = self.new_model()
@@ -41,7 +46,7 @@ class InputRangeFedAvg(DistillationFedAvg[S]):
 
 
 class PoolFedAvg(DataFreeFedAvg[S], InputRangeFedAvg[S]):
-    """Adds a new pool of synthetic images to each lesson.
+    """Sends a new pool of synthetic images with each teacher.
 
     A pool's bytes span `limits`, and it states that span: it means the same at sites that normalise differently.
     """

@@ -1,4 +1,9 @@
-"""The server half that the methods with a frozen teacher share."""
+"""The server half that the methods with a frozen teacher share, such as TARGET, GLFC and AF-FCL.
+
+It averages as in FedAvg, and notes the classes that the participants have trained on. When a stage ends, it freezes the
+global model as the teacher that clients distil in the next stage. The client half is in
+`clients/families/distillation.py`.
+"""
 
 from collections.abc import Sequence
 
@@ -11,9 +16,9 @@ from hero_flwr.training.losses import Columns
 
 
 class DistillationFedAvg(FedAvg[S]):
-    """FedAvg that prepares a lesson between stages: a teacher, its classes G, and whatever a method adds.
+    """`prepare_teacher` gives the `teacher_carriers`: the teacher, its classes, and whatever a method adds.
 
-    A participant is sent the lesson only when its own copy is from an earlier stage.
+    A participant is sent them only when its own copy is from an earlier stage.
     """
 
     def setup(self) -> None:

@@ -1,4 +1,7 @@
-"""The limit on what a server keeps of each client."""
+"""The limit on what a server may keep of each client, which refuses a run before it could exhaust the memory.
+
+CAN and FedAGC keep a model for each client, and FedCIL keeps two generators.
+"""
 
 from hero_flwr.carriers import Carrier
 from hero_flwr.errors import InputError

@@ -1,4 +1,11 @@
-"""The proxy server of GLFC and LGA, which picks the teacher on images rebuilt from the clients' gradients."""
+"""The proxy server of GLFC and LGA, which picks the teacher on images that it rebuilds from the clients' gradients.
+
+1. Once in a stage, each client uploads the gradient of a fixed network Γ for one image of each of its classes.
+2. The server rebuilds images from those gradients, and adds them to its monitor set.
+3. It scores each round's aggregate on that set, and the best of the stage is the next stage's teacher.
+
+The rebuilding is in `methods/families/gradient_inversion.py`, and the client half is in `clients/families/proxy.py`.
+"""
 
 from collections.abc import Sequence
 from typing import TypeVar

@@ -1,4 +1,8 @@
-"""The bases of methods whose server trains a module of its own."""
+"""The bases of the methods whose server trains a module of its own by gradient descent.
+
+`ServerTraining` runs the training loop and logs its loss. `PrototypeTraining`, for FedGH and FedTGP, also makes batches
+of the uploaded prototypes, which are the clients' mean features of each class.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar

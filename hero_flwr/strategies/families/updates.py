@@ -1,4 +1,7 @@
-"""The server half of the methods that compare the clients' updates with each other."""
+"""The server half of the methods that compare the clients' updates with each other: FedOMG, STAMP and FedAGC.
+
+A client's update is the model that it returns less the one that it was sent, as one vector of trainable parameters.
+"""
 
 from collections.abc import Sequence
 
