@@ -215,7 +215,9 @@ class _OldMember:
 def _link_members(cls: type, names: Mapping[str, str]) -> None:
     """Where `cls` or a mixin of it overrides a member under either name, make that override answer to both."""
     for old, new in names.items():
-        nearest = next((vars(base) for base in cls.__mro__ if old in vars(base) or new in vars(base)), {})
+        nearest: Mapping[str, Any] = next(
+            (vars(base) for base in cls.__mro__ if old in vars(base) or new in vars(base)), {}
+        )
         if old in nearest and new not in nearest and not isinstance(nearest[old], _OldMember):
             setattr(cls, new, nearest[old])
         elif old in nearest:

@@ -34,7 +34,7 @@ TOLERANCE = 1e-3
 Across the instruction sets of one x86 machine, from SSE4 to AVX2, they differ by less than a hundredth of this."""
 PREDICTIONS = 2
 """How many predictions of one client on one task may differ, since two logits can be as good as equal."""
-LOOSER = {("fedgen", "server generator"): 0.5, ("mfcl", "server lesson"): 0.01, ("fedktl", "server"): 0.01}
+LOOSER = {("fedgen", "server generator"): 0.5, ("mfcl", "server teacher_carriers"): 0.01, ("fedktl", "server"): 0.01}
 """Tolerances for networks in which a bias precedes a BatchNorm, so that Adam moves it by rounding noise. What these
 networks compute also shows in the losses, which have the usual tolerance."""
 
