@@ -1,21 +1,30 @@
+"""The client of our approximation of CAN (Rong et al., 2025) distils on a buffer of synthetic images.
+
+    L = CE + α·L_KD
+
+CE is the cross-entropy on real samples. L_KD is the cross-entropy from the teacher's softened logits, which come with
+the buffer, to the client's. The client also reports how many samples of each class it has and how many it gets right,
+from which the server chooses the experts.
+
+The server's half is in `strategies/can.py`. The mathematics is in `methods/can/expert_synthesis.py`.
+"""
+
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from hero_flwr.carriers import Arrays, Carriers, Parcel
-from hero_flwr.clients.data_free import PoolClient
+from hero_flwr.clients.families.data_free import PoolClient
 from hero_flwr.methods.can import CANSettings
+from hero_flwr.methods.can.expert_synthesis import class_hits
+from hero_flwr.methods.families.image_pool import cycle, pool_of
 from hero_flwr.training.data import Batch
 from hero_flwr.training.features import all_features
 from hero_flwr.training.losses import Columns, soft_cross_entropy
-from hero_flwr.training.navigation import class_hits
-from hero_flwr.training.pool import cycle, pool_of
 
 
 class CANClient(PoolClient[CANSettings]):
-    """Distils the logits that come with its buffer, and reports how well it knows its own classes."""
-
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
         if "buffer" in carriers:

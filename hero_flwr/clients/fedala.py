@@ -1,13 +1,25 @@
+"""The client of FedALA (Zhang et al., 2023) starts each round from a learned blend of its own and the global model.
+
+    t = u + (g − u)·W
+    W ← clip(W − η·∂CE/∂t·(g − u), 0, 1)
+
+Here u holds the client's top layers as it last trained them, g the global ones, and W a share for each entry. CE is the
+cross-entropy on a random part of the client's samples, and η is `method.eta`. The first blend repeats its pass until
+the loss settles, and later ones make one pass. The lower layers are the global model's.
+
+The server's half is in `strategies/fedala.py`. The mathematics is in `methods/fedala/local_aggregation.py`.
+"""
+
 import torch
 from torch import Tensor, nn
 
 from hero_flwr.carriers import Carriers, Parcel
 from hero_flwr.clients.fedavg import FedAvgClient
 from hero_flwr.methods.fedala import FedALASettings
-from hero_flwr.training.blending import Blend, has_settled, top_parameters
+from hero_flwr.methods.fedala.local_aggregation import Blend, has_settled, top_parameters
 from hero_flwr.training.data import Batch, Shard
+from hero_flwr.training.differentiation import differentiable_in_evaluation
 from hero_flwr.training.features import all_features
-from hero_flwr.training.sample_gradients import differentiable_in_evaluation
 
 
 class FedALAClient(FedAvgClient[FedALASettings]):

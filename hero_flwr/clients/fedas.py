@@ -1,3 +1,13 @@
+"""The client of FedAS (Yang, Huang and Ye, 2024) aligns the global extractor with its own before it trains.
+
+1. It takes the mean feature P_c of each class c under its previous extractor.
+2. It trains the global extractor to bring each sample's features near the P_c of its class.
+3. It trains that extractor and its private head with the cross-entropy CE.
+4. It uploads the extractor and the Fisher trace F = Σ ‖∇CE‖², summed over its batches.
+
+The server's half is in `strategies/fedas.py`. The mathematics is in `methods/fedas/feature_alignment.py`.
+"""
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -5,10 +15,10 @@ from torch import Tensor, nn
 from hero_flwr.carriers import Arrays, Carriers, Parcel, Weights
 from hero_flwr.clients.base import Client
 from hero_flwr.methods.fedas import FedASSettings
+from hero_flwr.methods.fedas.feature_alignment import alignment_loss
 from hero_flwr.training import loop
 from hero_flwr.training.data import Batch, Shard
 from hero_flwr.training.fast_layers import fast_layers
-from hero_flwr.training.feature_alignment import alignment_loss
 from hero_flwr.training.features import mean_features
 from hero_flwr.training.optimizers import SGD
 from hero_flwr.training.sample_gradients import squared_gradient_norm
@@ -16,8 +26,6 @@ from hero_flwr.training.vectors import trainable_parameters
 
 
 class FedASClient(Client[FedASSettings]):
-    """Aligns the global extractor with its previous one, and trains it under a private head."""
-
     def receive(self, carriers: Parcel) -> None:
         data = self.training_data()
         aligns = "model" in self.state and self.settings.alignment_epochs and len(data)

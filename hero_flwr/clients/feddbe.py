@@ -1,3 +1,13 @@
+"""The client of FedDBE (Zhang et al., 2023) adds a private offset b to the features z before the head reads them.
+
+    L = CE(head(z + b), y) + κ·‖r − z_g‖² / (2d)
+
+Here CE is the cross-entropy with the label y, r is the running mean of z, z_g is the server's consensus mean, and d is
+the number of features. The client predicts with the global model and its own b.
+
+The server's half is in `strategies/feddbe.py`. The mathematics is in `methods/feddbe/feature_bias.py`.
+"""
+
 from functools import cached_property
 
 import torch
@@ -6,14 +16,12 @@ from torch import Tensor, nn
 from hero_flwr.carriers import Arrays, Carriers, Parcel
 from hero_flwr.clients.fedavg import FedAvgClient
 from hero_flwr.methods.feddbe import FedDBESettings
+from hero_flwr.methods.feddbe.feature_bias import Offset, mean_penalty, running_mean
 from hero_flwr.models import Model
 from hero_flwr.training.data import Batch
-from hero_flwr.training.feature_bias import Offset, mean_penalty, running_mean
 
 
 class FedDBEClient(FedAvgClient[FedDBESettings]):
-    """CE(head(z + b), y) + κ·‖r − z_g‖²/2d, with a private offset b and the running mean r of the features z."""
-
     @cached_property
     def offset(self) -> Offset:
         return self.keep("offset", Offset(self.model.width))
@@ -31,13 +39,15 @@ class FedDBEClient(FedAvgClient[FedDBESettings]):
 
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
-        self.agreed = self.tensor(carriers["feature_mean"]["mean"])
+        self.consensus_mean = self.tensor(carriers["feature_mean"]["mean"])
 
     def trainable(self) -> list[nn.Module]:
         return [self.model, self.offset]
 
     def loss(self, batch: Batch) -> Tensor:
-        return self._cross_entropy(batch, shifted=True) + self.settings.kappa * mean_penalty(self.mean, self.agreed)
+        return self._cross_entropy(batch, shifted=True) + self.settings.kappa * mean_penalty(
+            self.mean, self.consensus_mean
+        )
 
     def predictor(self, carriers: Parcel) -> nn.Module:
         super().receive(carriers)

@@ -1,3 +1,14 @@
+"""The client of FedL2G (Zhang et al., 2024) follows the guiding vectors V, and reports how they should change.
+
+    L = CE + λ·MSE(g(x), V_y)
+
+Here CE is the cross-entropy, and g(x) is the features or the logits of a sample x with the label y. The client holds
+out one batch, the quiz set, and trains on the rest, the study set. It then tries one SGD step on L without keeping it,
+and uploads the gradient, with respect to V, of the quiz set's cross-entropy after that step.
+
+The server's half is in `strategies/fedl2g.py`. The mathematics is in `methods/fedl2g/lookahead.py`.
+"""
+
 from functools import cached_property
 
 import torch
@@ -7,15 +18,13 @@ from hero_flwr import seeds
 from hero_flwr.carriers import Carriers, ClassRows, Parcel
 from hero_flwr.clients.base import Client
 from hero_flwr.methods.fedl2g import FedL2GSettings
+from hero_flwr.methods.fedl2g.lookahead import lookahead_gradient
 from hero_flwr.training.data import Batch, Shard
-from hero_flwr.training.lookahead import lookahead_gradient
 from hero_flwr.training.loop import clip_each
 from hero_flwr.training.losses import masked_squared_error
 
 
 class FedL2GClient(Client[FedL2GSettings]):
-    """L = CE + λ·MSE(g(x), V_y). Uploads ∇_V of the CE on a held-out quiz after one step on L."""
-
     def receive(self, carriers: Parcel) -> None:
         self.warming_up = bool(carriers["status"]["warming_up"])
         self.guides = self.tensor(carriers["guides"]["guides"])

@@ -1,3 +1,16 @@
+"""The client of FedTA (Yu et al., 2025) trains the shared prompts first, and then its own tail anchors.
+
+    L_prompts = CE + λ₁·Σ (1 − cos(q, key))
+    L_anchors = CE + λ₂·L_c + λ₃·(1 − cos(f, key))
+
+CE is the cross-entropy. The query q is a sample's feature without prompts, and f is its feature with them. Each prompt
+and each anchor has a key, and a sample takes those whose keys are nearest. F is f with its anchor appended, and L_c
+contrasts F with the global prototypes. The client uploads each class's mean F, and predicts by the nearest global
+prototype.
+
+The server's half is in `strategies/fedta.py`. The mathematics is in `methods/fedta/tail_anchors.py`.
+"""
+
 from functools import cached_property
 
 import torch
@@ -6,26 +19,26 @@ from torch import Tensor, nn
 from hero_flwr.carriers import Arrays, Carriers, Parcel, Prototypes, Weights
 from hero_flwr.clients.base import Client
 from hero_flwr.methods.fedta import FedTASettings
+from hero_flwr.methods.fedta.tail_anchors import NearestAnchoredPrototype, PromptedModel, TailAnchors, contrastive_loss
 from hero_flwr.training.data import Batch, Shard
 from hero_flwr.training.features import all_features
 from hero_flwr.training.losses import Columns
 from hero_flwr.training.prototypes import ClassMeans
-from hero_flwr.training.tail_anchors import NearestAnchored, Prompted, Tail, contrastive_loss
 
 
 class FedTAClient(Client[FedTASettings]):
-    """Trains the shared prompts, then its own anchors on the prompted features, and uploads their class means."""
-
     keeps_model = False
 
     @cached_property
-    def prompted(self) -> Prompted:
+    def prompted(self) -> PromptedModel:
         s = self.settings
-        return Prompted(self.model, s.prompts, s.prompt_length, s.chosen, self.config.seed).to(self.device)
+        return PromptedModel(self.model, s.prompts, s.prompt_length, s.chosen, self.config.seed).to(self.device)
 
     @cached_property
-    def tail(self) -> Tail:
-        return self.keep("tail", Tail(self.settings.anchors, self.model.width, self.inputs.classes, self.config.seed))
+    def tail(self) -> TailAnchors:
+        return self.keep(
+            "tail", TailAnchors(self.settings.anchors, self.model.width, self.inputs.classes, self.config.seed)
+        )
 
     def receive(self, carriers: Parcel) -> None:
         carriers["weights"].load_into(self.prompted)
@@ -79,4 +92,4 @@ class FedTAClient(Client[FedTASettings]):
 
     def predictor(self, carriers: Parcel) -> nn.Module:
         self.receive(carriers)
-        return NearestAnchored(self.prompted, self.tail, *self.prototypes.dense(self.inputs.classes))
+        return NearestAnchoredPrototype(self.prompted, self.tail, *self.prototypes.dense(self.inputs.classes))

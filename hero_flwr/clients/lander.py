@@ -1,18 +1,26 @@
-import math
+"""The client of LANDER (Tran et al., 2024) keeps its features near their anchors, and distils on synthetic images.
+
+    L = w_cur·[CE + λ·L_B] + w_pre·[L_KD + MSE(a(x̂), a_F(x̂))]
+
+CE is the cross-entropy over the current task's classes. The map a projects a sample's features into the space of the
+anchors, and the bounding loss L_B holds the result within a radius of the label's anchor. On a synthetic image x̂, L_KD
+distils the teacher's logits of old classes, and a_F is the teacher's projection. The two weights depend on the numbers
+of old and new classes. Without old classes, the loss is the first bracket alone.
+
+The server's half is in `strategies/lander.py`. The mathematics is in `methods/lander/losses.py`.
+"""
 
 from torch import Tensor, nn
 from torch.nn import functional
 
 from hero_flwr.carriers import Arrays, Carriers, Parcel, Weights
-from hero_flwr.clients.data_free import PoolClient
+from hero_flwr.clients.families.data_free import PoolClient
 from hero_flwr.methods.lander import LanderSettings
+from hero_flwr.methods.lander.losses import balance, bounding_loss
 from hero_flwr.training.data import Batch
-from hero_flwr.training.losses import bounding_loss
 
 
 class LanderClient(PoolClient[LanderSettings]):
-    """w_cur·[CE(z_N(x), y) + λ·L_B] + w_pre·[L_KD + MSE(a(x̂), a_F(x̂))], or the first bracket alone."""
-
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
         self.anchors = self.tensor(carriers["anchors"].dense(self.inputs.classes)[0])
@@ -62,9 +70,3 @@ class LanderClient(PoolClient[LanderSettings]):
             first_epoch = self.losses[: len(self.losses) // self.config.train.epochs]
             carriers["loss"] = Arrays.of(total=float(sum(first_epoch)))
         return carriers
-
-
-def balance(old: int, new: int) -> tuple[float, float]:
-    """The factors (1 + 1/u)/v of the current task and u·v of the earlier ones."""
-    u, v = math.log2((old + new) / 2 + 1), math.sqrt(old / (old + new))
-    return (1 + 1 / u) / v, u * v

@@ -1,3 +1,15 @@
+"""The client of LGA (Dong et al., 2023) weights both its classification and its distillation loss.
+
+    L = λ·(L_CB + L_SD)
+
+Both are binary cross-entropies of the logits z. L_CB has the label y as its target, and L_SD has the teacher's outputs
+on old classes. After t tasks, a sample's weight is (1 − σ(z_y))^(t/(t + 1)), where σ is the sigmoid, divided by the
+mean of that value over the batch's samples of the same task, and then clipped. Until there is a teacher, the loss is
+L_CB. The rest of the client is in `clients/families/proxy.py`.
+
+The server's half is in `strategies/lga.py`. The mathematics is in `methods/families/weighted_losses.py`.
+"""
+
 from functools import cached_property
 
 import numpy as np
@@ -5,21 +17,20 @@ import torch
 from torch import Tensor
 
 from hero_flwr.carriers import Arrays, Carriers, Parcel
-from hero_flwr.clients.prototyping import PrototypingClient, binary_cross_entropy, relative_to_group
+from hero_flwr.clients.families.proxy import ProxyClient
+from hero_flwr.methods.families.weighted_losses import binary_cross_entropy, relative_to_group
 from hero_flwr.methods.lga import LGASettings
 from hero_flwr.training.data import Batch
 from hero_flwr.training.features import all_features
 
 
-class LGAClient(PrototypingClient[LGASettings]):
-    """λ·(L_CB + L_SD), both weighted by (1 − σ(z_y))^(t / (t + 1)) over its mean in the sample's task."""
-
+class LGAClient(ProxyClient[LGASettings]):
     def weights(self, gaps: Tensor, batch: Batch) -> Tensor:
         tasks = torch.where(self.is_exemplar(batch), self._origins[batch.y], self.position)
         weights = relative_to_group(gaps ** (self.position / (self.position + 1)), tasks)
         return weights.clamp(self.settings.min_weight, self.settings.max_weight)
 
-    def taught_loss(self, own: Tensor, logits: Tensor, targets: Tensor, weights: Tensor | None) -> Tensor:
+    def loss_with_teacher(self, own: Tensor, logits: Tensor, targets: Tensor, weights: Tensor | None) -> Tensor:
         return self.settings.lam * (own + binary_cross_entropy(logits, targets, weights))
 
     def on_spread(self, carriers: Parcel) -> Carriers:

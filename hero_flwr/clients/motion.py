@@ -1,3 +1,13 @@
+"""The client of MOTION (Wan et al., 2025) trains on its task's graph beside a coarse graph of all earlier tasks.
+
+At a task's end, it scores the nodes of both graphs, keeps the best share 1 − r, and merges each other node into the
+kept one with the nearest embedding. A uniform sample of nodes is always kept. On molecules, where the form is ours, it
+stores some molecules intact and coarsens others one by one, and adds stored molecules to each batch.
+
+The server's half is in `strategies/motion.py`. The mathematics is in `methods/motion/coarsening.py` and
+`methods/motion/reservoir.py`.
+"""
+
 from dataclasses import replace
 from typing import Any
 
@@ -7,20 +17,18 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from hero_flwr.carriers import Parcel
-from hero_flwr.clients.graph_replay import GraphReplayClient
+from hero_flwr.clients.families.graph_replay import GraphReplayClient
 from hero_flwr.errors import InputError
 from hero_flwr.graph_extra import library
 from hero_flwr.methods.motion import MotionSettings
+from hero_flwr.methods.motion.coarsening import NodeMerge, coarse_size, coarsen_molecule
+from hero_flwr.methods.motion.reservoir import Reservoir
 from hero_flwr.models.graph_inputs import Nodes
-from hero_flwr.training.coarsening import Merge, coarse_size, coarsen_molecule
 from hero_flwr.training.data import Batch
 from hero_flwr.training.features import all_features
-from hero_flwr.training.reservoir import Reservoir
 
 
 class MotionClient(GraphReplayClient[MotionSettings]):
-    """Trains on the task's graph beside a coarse graph of all earlier ones, or on molecules beside stored ones."""
-
     def describe(self) -> dict[str, Any]:
         library("networkx")
         if self.inputs.multilabel and not hasattr(self.model.extractor, "atom_states"):
@@ -58,7 +66,7 @@ class MotionClient(GraphReplayClient[MotionSettings]):
         protected = self._reservoir("protected", min(self.settings.reservoir, budget))
         protected.offer(range(len(self.memory), len(union)), self.rng("reservoir"))
         size = min(budget, max(len(protected.held), coarse_size(len(union), self.settings.reduction)))
-        merge = Merge.of(all_features(self.model, union), union.x.edges, size, protected.held, self.rng("experts"))
+        merge = NodeMerge.of(all_features(self.model, union), union.x.edges, size, protected.held, self.rng("experts"))
         labels = one_hot(union.y, self.inputs.classes).float()
         labels[: len(self.memory)] = self.state.get("soft_labels", labels[:0])
         self.state["soft_labels"] = labels = merge.mean(labels)

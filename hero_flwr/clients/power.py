@@ -1,3 +1,15 @@
+"""The client of POWER (Zhu, Hu and Wu, 2025) replays a few samples that cover their class well.
+
+    L = β·CE(task) + (1 − β)·CE(memory)
+
+CE is the cross-entropy, and stored nodes are replayed without edges. The samples to store are chosen on a blend of the
+local and the global model's embeddings. Once in a task, the client uploads each class's count, and its mean input
+features encoded as a gradient. On molecules it uploads a mean embedding for each assay instead, in every round.
+
+The server's half is in `strategies/power.py`. The mathematics is in `methods/power/class_gradients.py` and
+`methods/power/coverage.py`.
+"""
+
 from itertools import zip_longest
 from typing import Any
 
@@ -6,11 +18,11 @@ import torch
 from torch import Tensor
 
 from hero_flwr.carriers import Carriers, ClassRows, Parcel, Prototypes
-from hero_flwr.clients.graph_replay import GraphReplayClient
+from hero_flwr.clients.families.graph_replay import GraphReplayClient
 from hero_flwr.methods.power import PowerSettings
+from hero_flwr.methods.power.class_gradients import GradientEncoder
+from hero_flwr.methods.power.coverage import best_covering
 from hero_flwr.models.graph_inputs import Nodes
-from hero_flwr.training.class_gradients import GradientCode
-from hero_flwr.training.coverage import best_covering
 from hero_flwr.training.data import Batch, Shard
 from hero_flwr.training.features import all_features
 
@@ -19,8 +31,6 @@ MOST_CANDIDATES = 512
 
 
 class PowerClient(GraphReplayClient[PowerSettings]):
-    """L = β·CE(task) + (1 − β)·CE(memory). Stored nodes are replayed without edges."""
-
     def train(self) -> None:
         self.descend(self.shard, self.config.train.epochs)
         if self.examples and self.memory.budget:
@@ -44,7 +54,7 @@ class PowerClient(GraphReplayClient[PowerSettings]):
 
     def _class_gradients(self) -> Carriers:
         """Each class's count, and its mean raw features in code, once in a task."""
-        code = GradientCode(self.inputs.shape[0], self.inputs.classes, self.config.seed).to(self.device)
+        code = GradientEncoder(self.inputs.shape[0], self.inputs.classes, self.config.seed).to(self.device)
         shard: Any = self.shard[:0] if self.state.get("sent") == self.position else self.shard
         self.state["sent"] = self.position
         classes, counts = shard.y.unique(return_counts=True)

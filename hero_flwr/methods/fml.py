@@ -1,17 +1,13 @@
-from hero_flwr.config import Settings, setting
+"""Federated Mutual Learning (Shen et al., 2020) trains a private model beside a shared auxiliary model.
+
+Each imitates the other's predictions. Only the auxiliary model travels, so the private models may all differ.
+
+This file declares the method. Its halves are `strategies/fml.py` and `clients/fml.py`.
+"""
+
+from hero_flwr.config import setting
 from hero_flwr.methods.base import Assumptions, Method
-
-
-class MutualSettings(Settings):
-    """What the methods that train a private and an auxiliary model side by side have in common."""
-
-    clip: float = setting(10.0, "The largest gradient norm of each model.", source="HtFLlib's code", gt=0)
-    kl_per_class: bool = setting(
-        False, "Divide the KL terms by the number of classes, as HtFLlib does.", source="the method's formula"
-    )
-    detach: bool = setting(
-        True, "Treat the teaching model as a constant. HtFLlib does not.", source="the method's formula"
-    )
+from hero_flwr.methods.families.mutual_settings import MutualSettings
 
 
 class FMLSettings(MutualSettings):

@@ -1,15 +1,21 @@
+"""The server of AF-FCL (Wuerkaixi et al., 2024) averages the normalizing flow as well as the classifier.
+
+Both means are weighted by the clients' numbers of samples. When a stage ends, copies of both are frozen, and they are
+the teacher in the next stage.
+
+The client's half is in `clients/affcl.py`. The mathematics is in `methods/affcl/flow.py`.
+"""
+
 from collections.abc import Sequence
 
 from hero_flwr.carriers import Arrays, Carrier, Carriers, Reply, Weights
 from hero_flwr.errors import InputError
 from hero_flwr.methods.affcl import MAX_WIDTH, AFFCLSettings
-from hero_flwr.strategies.teaching import TeachingFedAvg
-from hero_flwr.training.flows import ConditionalFlow
+from hero_flwr.methods.affcl.flow import ConditionalFlow
+from hero_flwr.strategies.families.distillation import DistillationFedAvg
 
 
-class AFFCL(TeachingFedAvg[AFFCLSettings]):
-    """Averages the flow like the classifier, and freezes a copy of both when a stage ends."""
-
+class AFFCL(DistillationFedAvg[AFFCLSettings]):
     def setup(self) -> None:
         if not 2 <= self.width <= MAX_WIDTH:
             raise InputError(
@@ -31,5 +37,5 @@ class AFFCL(TeachingFedAvg[AFFCLSettings]):
         super().aggregate(replies)
         self.flow = self._weighted_mean(replies, "flow")
 
-    def prepare_lesson(self) -> dict[str, Carrier]:
-        return {**super().prepare_lesson(), "teacher_flow": self.flow}
+    def prepare_teacher(self) -> dict[str, Carrier]:
+        return {**super().prepare_teacher(), "teacher_flow": self.flow}

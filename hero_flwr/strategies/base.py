@@ -1,4 +1,9 @@
-"""The server half of a method: hooks with defaults, and one metered way to talk to clients."""
+"""The base of every method's server half: hooks with defaults, and one metered way to talk to clients.
+
+A run has stages, in each of which every client works on one task, and a stage has rounds. In a round, the default
+`Strategy.round` calls `configure` for each participant, sends the result, and passes the replies to `aggregate`. What
+travels is a dict of carriers, which are named groups of arrays. The other half's base is in `clients/base.py`.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,7 +18,7 @@ from flwr.common import log
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy as FlowerStrategy
 
-from hero_flwr import seeds
+from hero_flwr import aliases, seeds
 from hero_flwr.carriers import Carrier, Carriers, Reply, records
 from hero_flwr.config import Config, Settings
 from hero_flwr.datasets import Inputs
@@ -93,7 +98,7 @@ class Strategy(FlowerStrategy, Generic[S]):
         return checkpointing.state_of(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        checkpointing.restore(self, state)
+        checkpointing.restore(self, aliases.migrated(self, state))
 
     # What hooks can use.
 

@@ -1,3 +1,13 @@
+"""The server of our approximation of CAN (Rong et al., 2025) keeps a labelled pool of synthetic images.
+
+After a stage, each class's expert is the participant with the highest r/(n + 2), where it predicts r of its n training
+samples of that class correctly. The server runs TARGET's synthesis with a further loss from the experts. It then
+measures each client's forgetting of a class as the error of that client's model on the class's images, and sends each
+client a buffer of its own that is divided among the old classes in proportion to the forgetting.
+
+The client's half is in `clients/can.py`. The mathematics is in `methods/can/expert_synthesis.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -6,19 +16,17 @@ from torch import Tensor
 
 from hero_flwr.carriers import Arrays, Carrier, Carriers, Reply, Weights
 from hero_flwr.methods.can import CANSettings
+from hero_flwr.methods.can.expert_synthesis import NavigatedSynthesis, allocation, class_hits, expertise
+from hero_flwr.methods.families.image_pool import PixelsToInputs, pool_of, quantised
 from hero_flwr.models import Model
-from hero_flwr.strategies.holding import require_room
+from hero_flwr.strategies.families.memory_limit import require_room
 from hero_flwr.strategies.target import Target
 from hero_flwr.training.data import Shard
 from hero_flwr.training.features import all_features
 from hero_flwr.training.losses import Columns
-from hero_flwr.training.navigation import NavigatedSynthesis, allocation, class_hits, expertise
-from hero_flwr.training.pool import Stretch, pool_of, quantised
 
 
 class CAN(Target[CANSettings]):
-    """Keeps a labelled pool of synthetic images, from which each client is sent a buffer of its own."""
-
     def setup(self) -> None:
         super().setup()
         require_room(self.weights, self.plan.clients, "a model", "model.name")
@@ -72,8 +80,8 @@ class CAN(Target[CANSettings]):
         experts = [(self._uploaded(client), self._columns(classes)) for client, classes in self.experts().items()]
         return self._scheduled(NavigatedSynthesis, experts=experts, w_expert=self.settings.w_expert)
 
-    def prepare_lesson(self) -> dict[str, Carrier]:
-        """Nothing is the same for all clients, so this leaves the lesson empty and renews the pool."""
+    def prepare_teacher(self) -> dict[str, Carrier]:
+        """Nothing is the same for all clients, so this returns no carrier and renews the pool."""
         if self.experts() and self.has_old_classes:
             synthesis = self.synthesis()
             synthesis.run()
@@ -87,7 +95,7 @@ class CAN(Target[CANSettings]):
         if self.pool is not None:
             earlier = {name: torch.tensor(array, device=self.device) for name, array in self.pool.arrays.items()}
             kept, (low, high) = ~torch.isin(earlier["labels"], labels), limits[:, :, None, None]
-            inputs = Stretch(earlier["limits"], 255)(earlier["images"][kept])  # the range may have grown since
+            inputs = PixelsToInputs(earlier["limits"], 255)(earlier["images"][kept])  # the range may have grown since
             images = torch.cat([quantised((inputs - low) / (high - low).clamp(min=1e-12)), images])
             labels = torch.cat([earlier["labels"][kept], labels])
         newest = torch.cat([(labels == c).nonzero()[-self.settings.buffer_size :, 0] for c in labels.unique()])

@@ -1,16 +1,21 @@
+"""The server of FedMRL (Yi et al., 2024) averages the small shared model, which is called the auxiliary model here.
+
+Clients need that model in order to predict, so it is also sent for evaluation.
+
+The client's half is in `clients/fedmrl.py`. The mathematics is in `methods/fedmrl/fusion.py`.
+"""
+
 from collections.abc import Sequence
 
 from hero_flwr.carriers import AuxiliaryModel, Carriers, Reply
 from hero_flwr.errors import InputError
 from hero_flwr.methods.fedmrl import FedMRLSettings
+from hero_flwr.methods.fedmrl.fusion import narrowed
 from hero_flwr.models import Model
 from hero_flwr.strategies.fml import FML
-from hero_flwr.training.layers import narrowed
 
 
 class FedMRL(FML[FedMRLSettings]):
-    """The mean of the auxiliary models, which clients also need in order to predict."""
-
     def setup(self) -> None:
         narrowest = min(self._context.widths)
         if self.settings.auxiliary_dim > narrowest:

@@ -1,21 +1,30 @@
+"""The server of FedOMG (Nguyen et al., 2025) tilts the mean update toward the client that it serves worst.
+
+    w ← w + η·(D₀ + κ·‖D₀‖·Dₐ/‖Dₐ‖) / (1 + κ²)
+
+Here w is the global model, D_k = w_k − w is the update of client k, and D₀ is the plain mean of the updates. The shares
+a of Dₐ = Σ a_k·D_k minimise Dₐ·D₀ + κ·‖D₀‖·‖Dₐ‖. This covers the trainable parameters, and buffers are averaged as in
+FedAvg.
+
+The client's half is in `clients/fedomg.py`. The mathematics is in `methods/families/gradient_matching.py`.
+"""
+
 from collections.abc import Sequence
 from typing import TypeVar
 
 from hero_flwr.carriers import Reply, Weights
+from hero_flwr.methods.families.gradient_matching import GradientMatching
 from hero_flwr.methods.fedomg import FedOMGSettings
-from hero_flwr.strategies.updates import ComparingFedAvg
-from hero_flwr.training.gradient_matching import Matching
+from hero_flwr.strategies.families.updates import UpdateVectorFedAvg
 from hero_flwr.training.vectors import load_parameters
 
 G = TypeVar("G", bound=FedOMGSettings)
 
 
-class FedOMG(ComparingFedAvg[G]):
-    """w ← w + η·match({w_k − w}) for the trainable parameters. Buffers are averaged as in FedAvg."""
-
+class FedOMG(UpdateVectorFedAvg[G]):
     def aggregate(self, replies: Sequence[Reply]) -> None:
         settings, start = self.settings, self._vector(self.weights)
-        matching = Matching(settings.kappa, settings.solver_steps, settings.solver_lr, settings.solver_momentum)
+        matching = GradientMatching(settings.kappa, settings.solver_steps, settings.solver_lr, settings.solver_momentum)
         direction, shares = matching.direction(self.updates(replies))
         self._weighted_mean(replies, "weights").load_into(self._model)
         load_parameters(self._model, start + settings.server_lr * direction)

@@ -1,19 +1,27 @@
+"""The server of FedTA (Yu et al., 2025) averages the prompts, and selects one global prototype for each class.
+
+Of a class's stored and uploaded prototypes, it keeps the one with the lowest mean cosine to those of the other classes.
+A prototype is fixed for good once that mean is at most `method.threshold`, or when the stage ends.
+
+The client's half is in `clients/fedta.py`. The mathematics is in `methods/fedta/tail_anchors.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
 
 from hero_flwr.carriers import Arrays, Carriers, Prototypes, Reply, Weights
 from hero_flwr.methods.fedta import FedTASettings
+from hero_flwr.methods.fedta.tail_anchors import PromptedModel, mean_similarities
 from hero_flwr.strategies.fedavg import FedAvg
-from hero_flwr.training.tail_anchors import Prompted, mean_similarities
 
 
 class FedTA(FedAvg[FedTASettings]):
-    """Averages the prompts. Of each class's prototypes it keeps the one least like the other classes'."""
-
     def setup(self) -> None:
         s = self.settings
-        self.weights = Weights.of(Prompted(self.new_model(), s.prompts, s.prompt_length, s.chosen, self.config.seed))
+        self.weights = Weights.of(
+            PromptedModel(self.new_model(), s.prompts, s.prompt_length, s.chosen, self.config.seed)
+        )
         self.prototypes = Prototypes.empty(2 * self.width)
         self.counts = np.zeros(self.inputs.classes, np.int64)  # the samples behind each prototype
         self.fixed = np.zeros(self.inputs.classes, bool)

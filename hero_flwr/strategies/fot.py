@@ -1,3 +1,13 @@
+"""The server of Federated Orthogonal Training (Bakman et al., 2024) projects each layer's mean update U.
+
+    U ← U − U·O·Oᵀ
+
+The orthonormal columns of O span the layer's inputs in earlier stages. At a stage's end, the server sums the clients'
+sketches of the inputs that O does not yet cover, and adds the leading singular vectors of that sum to O.
+
+The client's half is in `clients/fot.py`. The mathematics is in `methods/fot/subspaces.py`.
+"""
+
 import math
 from collections.abc import Sequence
 
@@ -6,16 +16,14 @@ import numpy as np
 from hero_flwr.carriers import Arrays, Carriers, Reply, Weights
 from hero_flwr.errors import InputError
 from hero_flwr.methods.fot import FOTSettings
+from hero_flwr.methods.fot.subspaces import grown_basis, matrix_layers, projected_layer, sketch_shape
 from hero_flwr.strategies.fedavg import FedAvg
-from hero_flwr.training.subspaces import grown_basis, matrix_layers, projected_layer, sketch_shape
 
 MAX_SKETCH_MIB = 512
 """Of one client's upload. The server holds those of all participants at once."""
 
 
 class FOT(FedAvg[FOTSettings]):
-    """U ← U − U·O·Oᵀ for each layer's mean update U, where O spans the layer's inputs in earlier stages."""
-
     def setup(self) -> None:
         super().setup()
         layers = matrix_layers(self.new_model())

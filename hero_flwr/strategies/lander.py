@@ -1,3 +1,13 @@
+"""The server of LANDER (Tran et al., 2024) synthesises images of old classes from the text embeddings of their names.
+
+It computes those embeddings, the anchors, once. In each round it averages the model, and with it the linear projection
+from features to anchors. After a stage, it inverts the global model into a pool of images, and sends the pool with
+frozen copies of the model and the projection.
+
+The client's half is in `clients/lander.py`. The mathematics is in `methods/lander/anchored_synthesis.py` and
+`methods/lander/anchors.py`.
+"""
+
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,16 +18,14 @@ import torch
 from hero_flwr import seeds
 from hero_flwr.carriers import Arrays, Carrier, Carriers, ClassRows, Reply, Weights
 from hero_flwr.methods.lander import CLIP, CLIP_RADIUS, LanderSettings, is_file
-from hero_flwr.strategies.data_free import PoolFedAvg
-from hero_flwr.training.anchored_synthesis import AnchoredSynthesis
-from hero_flwr.training.anchors import load_anchors, nearest_gap
+from hero_flwr.methods.lander.anchored_synthesis import AnchoredSynthesis
+from hero_flwr.methods.lander.anchors import load_anchors, nearest_gap
+from hero_flwr.strategies.families.data_free import PoolFedAvg
 from hero_flwr.training.layers import seeded_linear
 from hero_flwr.training.runtime import reproducible
 
 
 class Lander(PoolFedAvg[LanderSettings]):
-    """Averages a projection a(x) with the model, and synthesises images from the classes' anchors."""
-
     def setup(self) -> None:
         super().setup()
         self.anchors = np.zeros((0, 0), np.float32)
@@ -76,16 +84,16 @@ class Lander(PoolFedAvg[LanderSettings]):
             _, self.weights, self.projection = self.best
         super().end_stage()
 
-    def prepare_lesson(self) -> dict[str, Carrier]:
-        lesson = super().prepare_lesson()
-        return {**lesson, "teacher_projection": self.projection} if lesson else {}
+    def prepare_teacher(self) -> dict[str, Carrier]:
+        carriers = super().prepare_teacher()
+        return {**carriers, "teacher_projection": self.projection} if carriers else {}
 
     def synthesis(self) -> AnchoredSynthesis:
         s, projection = self.settings, self.new_projection()
         self.projection.load_into(projection)
         batch = max(2, self.config.train.batch_size)
         return AnchoredSynthesis(
-            *self.ingredients(
+            *self.synthesis_arguments(
                 pool_from=s.warmup, student_from=s.warmup, adversary_from=s.warmup + 3, student_batch=batch
             ),
             anchors=torch.tensor(self.anchors, device=self.device),

@@ -1,3 +1,12 @@
+"""The server of LGA (Dong et al., 2023) picks the teacher among the aggregates of a stage's late rounds.
+
+It takes the one whose head is most accurate on noisy copies f + r·v_c ⊙ n of the features f of the rebuilt images. Here
+n is standard normal, v_c is the square of class c's variance in each feature, and the radius r is measured on the
+clients after the first stage. The proxy server that rebuilds the images is in `strategies/families/proxy.py`.
+
+The client's half is in `clients/lga.py`. The mathematics is in `methods/lga/feature_noise.py`.
+"""
+
 import math
 
 import numpy as np
@@ -6,30 +15,16 @@ from torch import nn
 
 from hero_flwr.carriers import Arrays, CarrierError, Carriers, Reply
 from hero_flwr.methods.lga import LGASettings
+from hero_flwr.methods.lga.feature_noise import bounded_noise
 from hero_flwr.models import Model
-from hero_flwr.strategies.proxy import ProxyServer
+from hero_flwr.strategies.families.proxy import ProxyServer
 from hero_flwr.training.data import Shard
 from hero_flwr.training.evaluation import count_correct
 from hero_flwr.training.features import all_features
 from hero_flwr.training.losses import Columns
 
-MAX_REDRAWS = 20
-
-
-def bounded_noise(scales: np.ndarray, count: int, bound: float, rng: np.random.Generator) -> np.ndarray:
-    """Rows scales ⊙ n with ‖row‖² ≤ bound. One that is still too long after its redraws is scaled onto the bound."""
-    noise = scales * rng.standard_normal((count, len(scales)))
-    for _ in range(MAX_REDRAWS):
-        long = np.square(noise).sum(1) > bound
-        noise[long] = scales * rng.standard_normal((long.sum(), len(scales)))
-    lengths = np.square(noise).sum(1)
-    noise[lengths > bound] *= np.sqrt(bound / lengths[lengths > bound, None])
-    return noise
-
 
 class LGA(ProxyServer[LGASettings]):
-    """The teacher is the late aggregate whose head is most accurate on noisy copies of the rebuilt images' features."""
-
     def setup(self) -> None:
         super().setup()
         self.radius = self.settings.radius

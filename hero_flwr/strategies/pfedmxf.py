@@ -1,18 +1,24 @@
+"""The server of our approximation of pFedMxF (Zhang et al., 2025) collects coefficients without averaging them.
+
+Each pair of a client and a stage has a slot of its own, into which its upload is written. Each row of the head is
+averaged over the participants that hold its class, weighted by their samples of that class.
+
+The client's half is in `clients/pfedmxf.py`. The mathematics is in `methods/pfedmxf/frequencies.py`.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
 
 from hero_flwr.carriers import Arrays, Carriers, Prototypes, Reply, Samples, Weights
 from hero_flwr.errors import InputError
+from hero_flwr.methods.families.adapters import adapted_width
 from hero_flwr.methods.pfedmxf import PFedMxFSettings
+from hero_flwr.methods.pfedmxf.frequencies import shuffled_frequencies
 from hero_flwr.strategies.base import Strategy
-from hero_flwr.training.adapters import adapted_width
-from hero_flwr.training.frequencies import shuffled_frequencies
 
 
 class PFedMxF(Strategy[PFedMxFSettings]):
-    """Keeps each client's coefficients of each stage in a slot of their own, so that none is averaged."""
-
     def setup(self) -> None:
         settings, slots = self.settings, self.plan.clients * self.plan.stages
         room = len(shuffled_frequencies(adapted_width(self.new_model(), settings.blocks), self.config.seed))
@@ -22,8 +28,8 @@ class PFedMxF(Strategy[PFedMxFSettings]):
                 f"method.frequencies={settings.frequencies} does not fit: this ViT's weights have {room:,} "
                 f"frequencies for {self.plan.clients} clients in {self.plan.stages} stages. {fix}, or use a wider ViT."
             )
-        self._blank = np.zeros((settings.blocks, 2, settings.frequencies), np.float32)
-        self.earlier = self.current = Samples.of(slots=np.zeros(0, np.int64), coefficients=self._blank[None][:0])
+        self._template = np.zeros((settings.blocks, 2, settings.frequencies), np.float32)
+        self.earlier = self.current = Samples.of(slots=np.zeros(0, np.int64), coefficients=self._template[None][:0])
         rows = self.rng("head").uniform(-1, 1, (self.inputs.classes, self.width)) / np.sqrt(self.width)
         self.head = Prototypes.of(np.arange(len(rows)), rows.astype(np.float32))
 
@@ -36,7 +42,7 @@ class PFedMxF(Strategy[PFedMxFSettings]):
 
     def expected(self, exchange: str) -> Carriers:
         counts = Arrays.of(counts=np.zeros(self.inputs.classes, np.int64))
-        return {"coefficients": Weights({"coefficients": self._blank}), "rows": self.head, "counts": counts}
+        return {"coefficients": Weights({"coefficients": self._template}), "rows": self.head, "counts": counts}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         written = dict(zip(self.current["slots"].tolist(), self.current["coefficients"], strict=True))
