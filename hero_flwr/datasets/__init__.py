@@ -1,4 +1,8 @@
-"""Datasets as memory-mapped arrays. A module here that defines `READERS` is registered."""
+"""Datasets as memory-mapped arrays.
+
+`builtin` reads public datasets, `own` reads a user's tables, image folders and arrays, and `io` handles files for both.
+To add a dataset, add a module that defines `READERS` to `builtin` or `own`.
+"""
 
 from hero_flwr.datasets.base import Dataset, Download, Inputs, Reader, Source
 from hero_flwr.datasets.registry import load, reader_for, readers, resolve

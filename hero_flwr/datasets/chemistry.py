@@ -8,7 +8,7 @@ import numpy as np
 
 from hero_flwr.datasets import graphs
 from hero_flwr.datasets.base import Dataset
-from hero_flwr.datasets.progress import counted
+from hero_flwr.datasets.io.progress import counted
 from hero_flwr.datasets.splits import train_first
 from hero_flwr.errors import listing
 from hero_flwr.graph_extra import library

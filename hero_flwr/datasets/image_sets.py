@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from hero_flwr.config import Settings, setting
-from hero_flwr.datasets import images
 from hero_flwr.datasets.base import Dataset, Source
+from hero_flwr.datasets.io import images
 from hero_flwr.datasets.names import numbered
 from hero_flwr.datasets.splits import hold_out, share_setting, train_first
 

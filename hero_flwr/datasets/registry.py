@@ -1,23 +1,24 @@
 """From `dataset.*` settings to a `Dataset`."""
 
+import functools
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 
 from hero_flwr import lookup
 from hero_flwr.config import DatasetSettings, Settings, validate
-from hero_flwr.datasets import store
+from hero_flwr.datasets import cache
 from hero_flwr.datasets.base import Dataset, Reader, Source
-from hero_flwr.datasets.download import fetch
-from hero_flwr.datasets.sources import UNREADABLE
+from hero_flwr.datasets.io.archives import UNREADABLE
+from hero_flwr.datasets.io.download import fetch
 from hero_flwr.errors import InputError
 
 
-@cache
+@functools.cache
 def readers() -> dict[str, Reader]:
-    found = [reader for group in lookup.declarations(__package__, "READERS") for reader in group]
+    packages = (__package__, f"{__package__}.builtin", f"{__package__}.own")
+    found = [reader for package in packages for group in lookup.declarations(package, "READERS") for reader in group]
     return {reader.name: reader for reader in sorted(found, key=lambda reader: reader.name)}
 
 
@@ -51,7 +52,7 @@ def load(settings: DatasetSettings) -> Dataset:
     code = lookup.source_file(lookup.anchored(settings.name))
     key = [reader.version, options.model_dump(mode="json"), code.read_text() if code else None]
     with _explained(reader, path):
-        return store.cached(reader.name, path, key, lambda scratch: _read(reader, Source(path, options, scratch)))
+        return cache.cached(reader.name, path, key, lambda scratch: _read(reader, Source(path, options, scratch)))
 
 
 def _options(reader: Reader, settings: DatasetSettings) -> Settings:
@@ -60,7 +61,7 @@ def _options(reader: Reader, settings: DatasetSettings) -> Settings:
 
 def _locate(reader: Reader, settings: DatasetSettings) -> Path:
     if settings.path is None and reader.downloads:
-        return fetch(reader, store.cache_folder() / "downloads" / reader.name)
+        return fetch(reader, cache.cache_folder() / "downloads" / reader.name)
     path = Path(settings.path or "").expanduser()
     if settings.path is None or not path.exists():
         problem = f"dataset.path={path} does not exist" if settings.path else f"{reader.name} needs dataset.path"

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from hero_flwr import datasets, files
 from hero_flwr.config import DatasetSettings
-from hero_flwr.datasets.store import cache_folder
+from hero_flwr.datasets.cache import cache_folder
 from hero_flwr.errors import InputError
 from hero_flwr.reports import canvas
 from hero_flwr.reports.runs import Run

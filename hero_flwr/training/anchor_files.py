@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from hero_flwr.datasets.io.text_files import csv_rows, read_text
 from hero_flwr.datasets.names import plain, trimmed
-from hero_flwr.datasets.text_files import csv_rows, read_text
 from hero_flwr.errors import InputError, listing
 
 MAX_BYTES = 64 << 20

@@ -1,0 +1,1 @@
+"""Readers of public datasets. A module here that defines `READERS` is registered."""

@@ -1,0 +1,62 @@
+"""CIFAR-10 and CIFAR-100, from the Python pickles. A subset in the same layout is read as well."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hero_flwr.datasets.base import Dataset, Download, Reader, Source
+from hero_flwr.datasets.io.archives import find, read_bytes
+from hero_flwr.datasets.io.pickles import unpickle
+from hero_flwr.errors import InputError
+
+
+def read(meta: str, batches: Sequence[str], label: str, folder_name: str, source: Source) -> Dataset:
+    """The last of `batches` is the test split."""
+    meta_file = find(source.path, meta, source.scratch, prefer=folder_name)
+    images, labels = [], []
+    for batch in batches:
+        path = find(meta_file.parent, batch, source.scratch)
+        data, targets = map(np.asarray, _fields(path, "data", f"{label}s"))
+        if data.dtype != np.uint8 or targets.ndim != 1 or data.shape != (len(targets), 3072):
+            raise InputError(f"{path} does not hold one row of 3,072 bytes for each label. Use the original file.")
+        images.append(data.reshape(-1, 3, 32, 32))
+        labels.append(targets)
+    names = [name.decode() if isinstance(name, bytes) else name for name in _fields(meta_file, f"{label}_names")[0]]
+    train = sum(map(len, labels[:-1]))
+    return Dataset(np.concatenate(images), np.concatenate(labels), train, names, "image", [0.5], [0.5])
+
+
+def _fields(path: Path, *names: str) -> list[Any]:
+    content = unpickle(read_bytes(path), path)
+    items = content.items() if isinstance(content, dict) else ()
+    found = {key.decode() if isinstance(key, bytes) else key: value for key, value in items}
+    if not found.keys() >= set(names):
+        raise InputError(f"{path} lacks {' or '.join(names)}. Check that dataset.name matches the files.")
+    return [found[name] for name in names]
+
+
+_SITE = "https://www.cs.toronto.edu/~kriz"
+_BATCHES = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]
+READERS = [
+    Reader(
+        "cifar10",
+        partial(read, "batches.meta", _BATCHES, "label", "cifar-10-batches-py"),
+        "60,000 colour images in 10 classes, 32×32",
+        "image",
+        "cifar-10-python.tar.gz, or the folder cifar-10-batches-py that it unpacks to",
+        [Download(f"{_SITE}/cifar-10-python.tar.gz", "md5:c58f30108f718f92721af3b95e74349a")],
+        tier="extended",
+    ),
+    Reader(
+        "cifar100",
+        partial(read, "meta", ["train", "test"], "fine_label", "cifar-100-python"),
+        "60,000 colour images in 100 classes, 32×32",
+        "image",
+        "cifar-100-python.tar.gz, or the folder cifar-100-python that it unpacks to",
+        [Download(f"{_SITE}/cifar-100-python.tar.gz", "md5:eb9058c3a382ffc7106e4002c42a8d85")],
+        tier="core",
+    ),
+]

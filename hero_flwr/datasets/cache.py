@@ -1,0 +1,120 @@
+"""The cache of prepared datasets: plain .npy files that every worker maps and none copies."""
+
+import dataclasses
+import fcntl
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from hero_flwr import files
+from hero_flwr.datasets.base import KEPT, Dataset
+from hero_flwr.datasets.graphs import ARRAYS
+from hero_flwr.datasets.io.archives import walk_names
+from hero_flwr.errors import InputError
+
+_ARRAYS = ("x", "y", "domains", "clients")
+
+
+def cache_folder() -> Path:
+    if os.environ.get("HERO_CACHE"):
+        return Path(os.environ["HERO_CACHE"]).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hero_flwr"
+
+
+def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) -> Dataset:
+    """The dataset at `path`, read again only if `key` or a file's size or time has changed."""
+    name, path = re.sub(r"[^A-Za-z0-9-]", "_", name), path.resolve()
+    folder = cache_folder() / "datasets" / f"{name}-{_digest(key, path)}"
+    partial = folder.with_name(f"{name}-{files.digest([key, str(path)])}{files.PARTIAL}")  # also after a file is mended
+    try:
+        return _open(folder)
+    except (InputError, OSError, ValueError, EOFError):
+        pass  # absent, or damaged and so made again
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        (folder.parent / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
+        lock = partial.with_suffix(".lock").open("w")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the cache in {folder.parent}: {error.strerror}. Set HERO_CACHE to another folder."
+        ) from None
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            return _open(folder)  # another process may have made it while this one waited
+        except (InputError, OSError, ValueError, EOFError):
+            _build(folder, partial, read)
+    return _open(folder)
+
+
+def _digest(key: object, path: Path) -> str:
+    """`files.digest` of the key and each file's path, size and time, without holding a million of them."""
+    total, comma = hashlib.sha256(f"[{json.dumps(key, sort_keys=True)}, [".encode()), ""
+    for file in walk_names(path):
+        stat = os.stat(file)
+        total.update(f"{comma}[{json.dumps(file)}, {stat.st_size}, {stat.st_mtime_ns}]".encode())
+        comma = ", "
+    total.update(b"]]")
+    return total.hexdigest()[:16]
+
+
+def _build(folder: Path, partial: Path, read: Callable[[Path], Dataset]) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    _clear(partial)
+    scratch = partial / "scratch"
+    scratch.mkdir(parents=True, exist_ok=True)
+    try:
+        dataset = read(scratch)
+        fingerprint = dataset.fingerprint  # slow, so it is taken while an interruption still loses nothing
+        fields = {field.name: getattr(dataset, field.name) for field in dataclasses.fields(dataset)}
+        for name in _ARRAYS:
+            array, target = fields.pop(name), partial / f"{name}.npy"
+            if _is_whole_file(array, scratch):
+                array.flush()
+                Path(array.filename).rename(target)
+            elif array is not None:
+                np.save(target, array, allow_pickle=False)
+        for name, array in fields.pop("graph").items():
+            np.save(partial / f"graph-{name}.npy", array, allow_pickle=False)
+        plain = {name: np.asarray(value).tolist() for name, value in fields.items()}
+        files.write_json(partial / "dataset.json", {**plain, "fingerprint": fingerprint})
+        shutil.rmtree(scratch)
+        partial.rename(folder)
+    finally:
+        _clear(partial)
+
+
+def _clear(partial: Path) -> None:
+    """Remove all but what the reader has kept for its next attempt."""
+    kept = partial / "scratch" / KEPT
+    for entry in [*partial.glob("*"), *kept.parent.glob("*")] if kept.exists() else [partial]:
+        if not entry.is_dir():
+            entry.unlink(missing_ok=True)
+        elif entry not in (kept, kept.parent):
+            shutil.rmtree(entry, ignore_errors=True)
+
+
+def _is_whole_file(array: object, scratch: Path) -> bool:
+    """Whether this is the very array of an x.npy in the scratch folder, and no view of it."""
+    if not isinstance(array, np.memmap) or isinstance(array.base, np.ndarray):
+        return False
+    file = Path(array.filename or "").resolve()
+    return file.name == "x.npy" and file.is_relative_to(scratch.resolve()) and file.exists()
+
+
+def _open(folder: Path) -> Dataset:
+    fields = files.read(folder / "dataset.json")
+    fingerprint = fields.pop("fingerprint")
+    for name in _ARRAYS:
+        if name in ("x", "y") or (folder / f"{name}.npy").exists():
+            fields[name] = np.load(folder / f"{name}.npy", mmap_mode="r" if name == "x" else None)
+    graph = {name: np.load(folder / f"graph-{name}.npy", mmap_mode="r") for name in ARRAYS.get(fields["modality"], ())}
+    dataset = Dataset(**fields, graph=graph)
+    vars(dataset)["fingerprint"] = fingerprint
+    return dataset

@@ -1,0 +1,1 @@
+"""File handling that readers share: archives, downloads, text and images."""

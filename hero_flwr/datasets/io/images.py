@@ -1,0 +1,118 @@
+"""Image files of any size and colour mode, decoded once into one array of bytes."""
+
+import math
+import os
+import shutil
+import warnings
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hero_flwr.datasets.base import KEPT, Source
+from hero_flwr.datasets.io.decoded_images import Decoded, stamps_of
+from hero_flwr.datasets.io.progress import counted
+from hero_flwr.errors import InputError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+ENDINGS = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+MAX_PIXELS = 80_000_000
+MAX_BYTES = 256 << 30
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # Pillow hands some others to programs
+_THREADS = 8
+_BATCH = 512
+
+
+def decode(
+    source: Source, paths: Sequence[Path | str], size: int, channels: int, notes: list[str], bit_depth: int = 16
+) -> np.ndarray:
+    """uint8 [N, channels, size, size], on disk. `bit_depth` is how many bits of a 16-bit image are in use.
+
+    What an interrupted or failed call has decoded is not decoded again.
+    """
+    shape = (len(paths), channels, size, size)
+    if math.prod(shape) > MAX_BYTES:
+        raise _no_room(source, shape)
+    stamps = stamps_of(paths, (size, channels, bit_depth))
+    decoded = Decoded.resume(source.scratch / KEPT, stamps, shape)
+    missing = decoded.missing()
+    if len(missing) * math.prod(shape[1:]) > shutil.disk_usage(source.scratch).free:
+        raise _no_room(source, shape)
+
+    def store(index: int) -> int:
+        decoded.x[index], peak = _pixels(paths[index], size, channels, bit_depth)
+        return peak
+
+    def results(pool: ThreadPoolExecutor) -> Iterator[int]:
+        for start in range(0, len(missing), _BATCH):
+            batch = missing[start : start + _BATCH]
+            peaks = list(pool.map(store, batch))
+            decoded.finish(batch, stamps, peaks)
+            yield from peaks
+
+    with (
+        warnings.catch_warnings(action="ignore"),  # Pillow warns of odd metadata, and of sizes refused below
+        ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool,
+    ):
+        deque(counted(results(pool), "Decoding images", len(paths), len(paths) - len(missing)), maxlen=0)
+    peak = int(decoded.rows["peak"].max(initial=0))
+    if 0 < peak < 2 ** (bit_depth - 2):
+        notes.append(
+            f"The 16-bit images reach only {peak:,} and come out dark. "
+            f"Set dataset.bit_depth={max(8, peak.bit_length())}."
+        )
+    return decoded.x
+
+
+def _no_room(source: Source, shape: tuple[int, ...]) -> InputError:
+    return InputError(
+        f"The images in {source.path} decode to {math.prod(shape) / 2**30:,.1f} GiB. "
+        f"The limit is {MAX_BYTES >> 30} GiB, and the cache's disk has "
+        f"{shutil.disk_usage(source.scratch).free / 2**30:,.1f} GiB free. Lower dataset.size, or move HERO_CACHE."
+    )
+
+
+def _pixels(path: Path | str, size: int, channels: int, bit_depth: int) -> tuple[np.ndarray, int]:
+    """The image as [channels, size, size], and its largest value if it has 16 bits, else 0."""
+    from PIL import Image, ImageOps
+
+    too_large = InputError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
+    try:
+        with Image.open(path, formats=_FORMATS) as opened:
+            if opened.width * opened.height > MAX_PIXELS:
+                raise too_large
+            opened.draft(None, (2 * size, 2 * size))  # a large JPEG is decoded at a fraction of its size
+            image, peak = _eight_bits(ImageOps.exif_transpose(opened), path, bit_depth)
+            if image.has_transparency_data:
+                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+            image = image.convert("RGB" if channels == 3 else "L").resize((size, size), Image.Resampling.BILINEAR)
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except Exception as error:  # a damaged image can raise nearly anything
+        cause = "its format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise InputError(f"{path} cannot be read as an image ({cause}). Replace or remove it.") from None
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1), peak
+
+
+def _eight_bits(image: "Image", path: Path | str, bit_depth: int) -> tuple["Image", int]:
+    """Pillow's own conversion would clip every value above 255 to white."""
+    from PIL.Image import fromarray
+
+    if not image.mode.startswith(("I", "F")):
+        return image, 0
+    values, is_float = np.asarray(image), image.mode == "F"
+    white = 1 if is_float else 2**bit_depth - 1
+    if not 0 <= values.min() <= values.max() <= white:
+        raise InputError(
+            f"{path} has values from {values.min()} to {values.max()}, outside 0 to {white}. "
+            f"Scale it to that range{'' if is_float else ', or raise dataset.bit_depth'}."
+        )
+    scaled = np.rint(values * np.float32(255 / white)).astype(np.uint8)
+    return fromarray(scaled), 0 if is_float else int(values.max())

@@ -1,0 +1,234 @@
+"""A user's arrays in one .npz file. Nothing in it is unpickled."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from hero_flwr.config import Settings, setting
+from hero_flwr.datasets.base import Dataset, Modality, Reader, Source
+from hero_flwr.datasets.io.archives import MAX_READ_BYTES
+from hero_flwr.datasets.io.listings import only_file
+from hero_flwr.datasets.names import numbered, trimmed
+from hero_flwr.datasets.splits import hold_out, moments, share_setting, train_first
+from hero_flwr.errors import InputError, listing
+
+MAX_VOCABULARY = 1_000_000
+_PER_SAMPLE = ("x", "y", "clients", "domains")
+_KNOWN = {"class_names", *(f"{name}{split}" for name in _PER_SAMPLE for split in ("", "_train", "_test"))}
+_CHANNELS = (1, 3, 4)
+
+Arrays = dict[str, np.ndarray]
+
+
+class NpzOptions(Settings):
+    modality: Modality | None = setting(None, "What the samples are. Default: judged by their shape.")
+    channels_last: bool | None = setting(
+        None, "Whether samples are H×W×C images or T×C signals. Default: judged by an image's shape."
+    )
+    vocabulary: int | None = setting(
+        None, "For text, the number of token ids. Default: the largest id plus one.", ge=2, le=MAX_VOCABULARY
+    )
+    test_share: float = share_setting()
+
+
+def read(source: Source) -> Dataset:
+    options: NpzOptions = source.options
+    notes: list[str] = []
+    path = only_file(source, (".npz",))
+    arrays = _arrays(path, notes)
+    parts, is_test = _joined(path, arrays)
+    y, class_names = _classes(path, parts["y"], arrays.get("class_names"))
+    (clients, client_names), (domains, domain_names) = (
+        numbered(_names(path, key, parts[key])) if key in parts else (None, []) for key in _PER_SAMPLE[2:]
+    )
+    if is_test is None:
+        is_test = hold_out(options.test_share, notes, y, clients, domains)
+    order, train = train_first(is_test)
+    modality = options.modality or _modality(path, parts["x"], options)
+    x = _samples(path, parts["x"], modality, options)[order]
+    notes.append(f"The samples are read as {modality} data of shape {x.shape[1:]} (dataset.modality).")
+    mean, std = [0.0], [1.0]
+    if modality != "text":
+        mean, std = ([0.5], [0.5]) if x.dtype == np.uint8 else moments(x[:train])
+    return Dataset(
+        x,
+        y[order],
+        train,
+        class_names,
+        modality,
+        mean,
+        std,
+        vocabulary=(options.vocabulary or int(x.max()) + 1) if modality == "text" else 0,
+        domains=None if domains is None else domains[order],
+        domain_names=domain_names,
+        clients=None if clients is None else clients[order],
+        client_names=client_names,
+        notes=notes,
+    )
+
+
+def _arrays(path: Path, notes: list[str]) -> Arrays:
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not a whole .npz file. Write it with numpy.savez(file, x=x, y=y).")
+    arrays = {}
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_READ_BYTES:
+            raise InputError(f"{path} unpacks to over the limit of {MAX_READ_BYTES >> 30} GiB. Use a part of it.")
+        members = {name.lower().removesuffix(".npy"): name for name in archive.namelist()}
+        if not ({"x", "y"} <= members.keys() or {"x_train", "y_train"} <= members.keys()):
+            raise InputError(
+                f"{path} holds {listing(list(members)) or 'nothing'}. It needs x and y, or x_train, y_train, "
+                "x_test and y_test. For the files that PFLlib writes, set dataset.name=pfllib."
+            )
+        for key in sorted(members.keys() & _KNOWN):
+            try:
+                with archive.open(members[key]) as file:
+                    arrays[key] = np.atleast_1d(np.lib.format.read_array(file, allow_pickle=False))
+            except (ValueError, MemoryError, RuntimeError) as error:
+                raise InputError(
+                    f"{path}: {key} is not a plain array ({error}). "
+                    "Save it again, after astype(float) for numbers or astype(str) for names."
+                ) from None
+    if unused := sorted(members.keys() - _KNOWN):
+        notes.append(f"Arrays left out: {listing(unused)}.")
+    return arrays
+
+
+def _joined(path: Path, arrays: Arrays) -> tuple[Arrays, np.ndarray | None]:
+    """One array for each of x, y, clients and domains that is given, and the test mask if there is one."""
+    splits = [end for end in ("", "_train", "_test") if any(f"{key}{end}" in arrays for key in _PER_SAMPLE)]
+    if "" in splits and len(splits) > 1:
+        raise InputError(
+            f"{path} holds {listing(list(arrays), 13)}. End the name of every array of samples, labels, "
+            "clients "
+            "or domains in _train or _test, or of none."
+        )
+    parts = {}
+    for key in _PER_SAMPLE:
+        names = [f"{key}{end}" for end in splits]
+        if key not in ("x", "y") and not arrays.keys() & names:
+            continue
+        for name, end in zip(names, splits, strict=True):
+            if name not in arrays:
+                raise InputError(f"{path} holds {listing(list(arrays), 13)}, but no {name}. Add it.")
+            array, first, count = arrays[name], arrays[names[0]], len(arrays[f"x{end}"])
+            if not array.size or len(array) != count:
+                raise InputError(
+                    f"{path}: {name} has the shape {array.shape}, and x{end} has {count} samples. "
+                    "Give at least one sample, and one entry for each."
+                )
+            if array.shape[1:] != first.shape[1:] or _kind(key, array) != _kind(key, first):
+                raise InputError(
+                    f"{path}: {name} is {array.dtype} of shape {array.shape}, "
+                    f"but {names[0]} is {first.dtype} "
+                    f"of shape {first.shape}. Save both in the same way."
+                )
+        parts[key] = np.concatenate([arrays[name] for name in names]) if len(names) > 1 else arrays[names[0]]
+    return parts, np.arange(len(parts["x"])) >= len(arrays["x_train"]) if len(splits) > 1 else None
+
+
+def _kind(key: str, array: np.ndarray) -> object:
+    """Arrays of one kind can be joined. Bytes beside other numbers are pixels on two scales."""
+    return (key == "x" and array.dtype == np.uint8) if array.dtype.kind in "biuf" else array.dtype.kind
+
+
+def _classes(path: Path, y: np.ndarray, given: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
+    is_matrix = y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf"
+    if is_matrix and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
+        y = y.argmax(axis=1)
+    labels = _names(path, "y", y)
+    if given is None:
+        return numbered(labels)
+    names = _names(path, "class_names", given)
+    if len(set(names)) < len(names):
+        raise InputError(f"{path}: class_names repeats a name ({listing(names)}). Name each class once.")
+    ids = {name if y.dtype.kind in "US" else str(number): number for number, name in enumerate(names)}
+    for index, label in enumerate(labels):
+        if label not in ids:
+            raise InputError(
+                f"{path}: y[{index}] is {label}, but class_names provides for {listing(list(ids))}. "
+                "Number the classes from 0, and name every one."
+            )
+    return np.array([ids[label] for label in labels]), names
+
+
+def _names(path: Path, key: str, array: np.ndarray) -> list[str]:
+    if array.size != len(array) or array.dtype.kind not in "biufUS":
+        raise InputError(
+            f"{path}: {key} is {array.dtype} of shape {array.shape}. Give one whole number or name per entry."
+        )
+    names = []
+    for index, value in enumerate(array.ravel().tolist()):
+        value = value.decode(errors="replace") if isinstance(value, bytes) else value
+        if not (value.strip() if isinstance(value, str) else float(value).is_integer()):
+            raise InputError(f"{path}: {key}[{index}] is {value!r}. Give a whole number or a name.")
+        names.append(trimmed(value) if isinstance(value, str) else str(int(value)))
+    return names
+
+
+def _modality(path: Path, x: np.ndarray, options: NpzOptions) -> Modality:
+    if x.ndim <= 2:
+        return "text" if options.vocabulary else "table"
+    if x.ndim == 3 and (x.dtype == np.uint8 or x.shape[1] == x.shape[2]):
+        return "image"
+    if x.ndim == 4 and (x.shape[1] in _CHANNELS or x.shape[3] in _CHANNELS) and x.shape[2] >= 8:
+        return "image"
+    raise InputError(
+        f"{path}: samples of shape {x.shape[1:]} may be images or signals. "
+        "Set dataset.modality to image, sensor or table."
+    )
+
+
+def _samples(path: Path, x: np.ndarray, modality: Modality, options: NpzOptions) -> np.ndarray:
+    """`x` in the shape and type that models of its modality take."""
+    if x.dtype.kind not in "biuf":
+        raise InputError(f"{path}: x holds {x.dtype}. It must hold numbers; turn text into token ids first.")
+    if modality == "text":
+        limit = options.vocabulary or MAX_VOCABULARY
+        if x.ndim != 2 or x.dtype.kind not in "iu" or x.min() < 0 or x.max() >= limit:
+            raise InputError(
+                f"{path}: x is {x.dtype} of shape {x.shape}, from {x.min()} to {x.max()}. "
+                f"Text must be rows of integer token ids from 0 to {limit - 1:,} (dataset.vocabulary)."
+            )
+        return x.astype(np.int32)
+    if modality == "table":
+        x = x.reshape(len(x), -1)
+    elif x.ndim > 4 or x.ndim < (3 if modality == "image" else 2):
+        raise InputError(f"{path}: samples of shape {x.shape[1:]} are no {modality} data. Check dataset.modality.")
+    elif modality == "sensor":
+        x = np.moveaxis(x, -1, 1) if options.channels_last else x
+        x = x if x.ndim == 4 else x.reshape(len(x), -1, 1, x.shape[-1])
+    elif x.ndim == 3:
+        x = x[:, None]
+    elif _has_channels_last(path, x, options):
+        x = np.moveaxis(x, -1, 1)
+    if modality == "image" and x.dtype == np.uint8:
+        return np.ascontiguousarray(x)
+    with np.errstate(over="ignore"):
+        x = np.ascontiguousarray(x, np.float32)
+    if len(bad := np.flatnonzero(~np.isfinite(x).reshape(len(x), -1).all(axis=1))):
+        raise InputError(f"{path}: sample {bad[0]} has NaN, infinity or a value beyond float32. Fill or remove it.")
+    return x
+
+
+def _has_channels_last(path: Path, x: np.ndarray, options: NpzOptions) -> bool:
+    if options.channels_last is not None:
+        return options.channels_last
+    if (x.shape[1] in _CHANNELS) == (x.shape[3] in _CHANNELS):
+        raise InputError(
+            f"{path}: images of shape {x.shape[1:]} may have their channels first or last. "
+            "Set dataset.channels_last to true or false."
+        )
+    return x.shape[3] in _CHANNELS
+
+
+READERS = [
+    Reader(
+        "npz",
+        read,
+        "Your own arrays in a NumPy .npz file",
+        layout="an .npz file with x and y, or with x_train, y_train, x_test and y_test",
+        options=NpzOptions,
+    )
+]

@@ -1,0 +1,184 @@
+"""A user's CSV or TSV file: one sample in each row, and its class in one column."""
+
+import re
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from hero_flwr.datasets.base import Dataset, Reader, Source
+from hero_flwr.datasets.io.listings import only_file
+from hero_flwr.datasets.names import naturally, numbered, plain, trimmed
+from hero_flwr.datasets.own.table_features import Features, missing_markers, read_features
+from hero_flwr.datasets.own.table_options import SheetOptions, TableOptions
+from hero_flwr.datasets.own.table_sheet import Sheet, read_sheet
+from hero_flwr.datasets.splits import SPLIT_WORDS, hold_out, moments, named_split, train_first
+from hero_flwr.errors import InputError, listing
+
+_ROLES = ("label", "client_column", "domain_column", "split_column")
+ENDINGS = tuple(f".{kind}{packed}" for kind in ("csv", "tsv", "tab") for packed in ("", ".gz"))
+_WHOLE = re.compile(r"(-?[0-9]+)[.,]0+")
+
+
+def read(source: Source) -> Dataset:
+    options: TableOptions = source.options
+    notes: list[str] = []
+    sheet = read_sheet(only_file(source, ENDINGS), options, notes)
+    roles = {role: sheet.column(f"dataset.{role}", wanted) for role in _ROLES if (wanted := getattr(options, role))}
+    columns = _feature_columns(sheet, roles, options, notes)
+    sheet = _with_roles(sheet, roles, options, notes)
+    by_column = read_features(sheet, columns, options, notes)
+    sheet, features = _with_values(sheet, by_column, options, notes)
+    (y, class_names), (clients, client_names), (domains, domain_names) = (
+        numbered(spelled_alike(sheet, roles[role], options, notes)) if role in roles else (None, [])
+        for role in _ROLES[:3]
+    )
+    assert y is not None
+    if len(class_names) > max(20, len(y) / 2):
+        raise InputError(
+            f"{sheet.path}, column {roles['label']}, has {len(class_names):,} different values in {len(y):,} "
+            "rows, so they are not classes. Name another dataset.label, or group the values."
+        )
+    if lone := [repr(class_names[label]) for label in np.flatnonzero(np.bincount(y) == 1)]:
+        notes.append(f"Classes with a single row, which may be typing errors: {listing(lone)}.")
+    is_test = given_split(sheet, roles.get("split_column"), notes)
+    if is_test is None:
+        is_test = hold_out(options.test_share, notes, y, clients, domains)
+    order, train = train_first(is_test)
+    x = np.stack([_filled(values[order], train) for values in features.values()], axis=1)
+    return Dataset(
+        x,
+        y[order],
+        train,
+        class_names,
+        "table",
+        *moments(x[:train]),
+        domains=None if domains is None else domains[order],
+        domain_names=domain_names,
+        clients=None if clients is None else clients[order],
+        client_names=client_names,
+        feature_names=list(features),
+        notes=notes,
+    )
+
+
+def _feature_columns(sheet: Sheet, roles: dict[str, str], options: TableOptions, notes: list[str]) -> list[str]:
+    """In the order of their names, so that sites agree whatever the order in their files."""
+    if list(roles.values()).count(roles["label"]) > 1:
+        raise InputError(f"Column {roles['label']} is dataset.label and has another role too. Keep one.")
+    ignored = {sheet.column("dataset.ignore", name) for name in options.ignore}
+    if options.features is not None:
+        names = {sheet.column("dataset.features", name) for name in options.features} - ignored
+        if roles["label"] in names:
+            raise InputError(f"dataset.features lists the label, {roles['label']}. Remove it.")
+    else:
+        names = sheet.columns.keys() - ignored - set(roles.values())
+        if identifiers := naturally(name for name in names if name.rpartition("_")[2] == "id"):
+            notes.append(f"Columns left out as identifiers: {listing(identifiers)}. dataset.features keeps them.")
+        names -= set(identifiers)
+    if not names:
+        raise InputError(
+            f"{sheet.path} has no column left to learn from. "
+            "Check dataset.features, dataset.ignore and dataset.delimiter."
+        )
+    return naturally(names)
+
+
+def _with_roles(sheet: Sheet, roles: dict[str, str], options: TableOptions, notes: list[str]) -> Sheet:
+    """The rows that have a label, and a client, a domain and a split where those are asked for."""
+    for role, name in roles.items():
+        markers = missing_markers(options) if role == "label" else {""}  # a site may well be called NA
+        gaps = np.array([plain(cell) in markers for cell in sheet.columns[name]])
+        if gaps.any() and options.missing != "drop":
+            index = int(gaps.argmax())
+            raise sheet.error(
+                name,
+                index,
+                f"gives no {role.removesuffix('_column')}. Fill it in, or leave out the row with "
+                f"dataset.skip_rows=[{sheet.rows[index]}], "
+                "or every incomplete row with dataset.missing=drop.",
+            )
+        sheet = _without(sheet, gaps, name, notes)
+    return sheet
+
+
+def _with_values(
+    sheet: Sheet, by_column: dict[str, Features], options: TableOptions, notes: list[str]
+) -> tuple[Sheet, Features]:
+    features = {name: values for group in by_column.values() for name, values in group.items()}
+    gaps = {name: np.isnan(next(iter(group.values()))) for name, group in by_column.items()}
+    gaps = {name: mask for name, mask in gaps.items() if mask.any()}
+    if not gaps:
+        return sheet, features
+    if options.missing == "error":
+        name, mask = next(iter(gaps.items()))
+        raise sheet.error(name, int(mask.argmax()), "is missing. Fill it in, or set dataset.missing=mean or drop.")
+    if options.missing == "mean":
+        if len(gaps) == len(by_column) > 1 and (blank := np.logical_and.reduce(list(gaps.values()))).any():
+            kept = {name: {key: values[~blank] for key, values in group.items()} for name, group in by_column.items()}
+            return _with_values(_without(sheet, blank, "every feature", notes), kept, options, notes)
+        counts = listing([f"{mask.sum():,} of {len(mask):,} in {name}" for name, mask in gaps.items()])
+        notes.append(f"Missing values are filled with the training mean (dataset.missing): {counts}.")
+        return sheet, features
+    incomplete = np.logical_or.reduce(list(gaps.values()))
+    sheet = _without(sheet, incomplete, listing(list(gaps)), notes)
+    return sheet, {name: values[~incomplete] for name, values in features.items()}
+
+
+def _without(sheet: Sheet, gaps: np.ndarray, columns: str, notes: list[str]) -> Sheet:
+    if gaps.all():
+        raise InputError(f"Every row of {sheet.path} lacks a value in {columns}. Fill them in, or use other columns.")
+    if not gaps.any():
+        return sheet
+    notes.append(f"Rows left out for a missing value in {columns}: {listing(np.array(sheet.rows)[gaps].tolist())}.")
+    return sheet.only((~gaps).tolist())
+
+
+def _filled(values: np.ndarray, train: int) -> np.ndarray:
+    known = values[:train][~np.isnan(values[:train])]
+    return np.where(np.isnan(values), np.float32(known.mean(dtype=np.float64) if len(known) else 0), values)
+
+
+def spelled_alike(sheet: Sheet, name: str, options: SheetOptions, notes: list[str]) -> list[str]:
+    """The cells of a column of classes, clients or domains, with one spelling for each."""
+    cells = list(map(trimmed, sheet.columns[name]))
+    counts = Counter(cells)
+    spelling = {cell: cell for cell in counts}
+    whole = {cell: match[1] if (match := _WHOLE.fullmatch(cell)) else cell for cell in counts}
+    if all(cell.lstrip("-").isdecimal() for cell in whole.values()) and len(set(whole.values())) == len(whole):
+        spelling = whole  # exports write 1 as 1.0
+    alike = defaultdict(list)
+    for cell, _ in counts.most_common() if options.similar_names != "keep" else ():
+        alike[plain(whole[cell]).replace(" ", "")].append(cell)
+    for usual, *others in alike.values():
+        if others and options.similar_names == "error":
+            raise sheet.error(
+                name,
+                cells.index(others[0]),
+                f"is nearly the same as {usual!r} in row {sheet.rows[cells.index(usual)]}. Spell them alike, "
+                "or set dataset.similar_names=merge or keep.",
+            )
+        if others:
+            notes.append(f"In column {name}, {listing(others)} is read as {usual}.")
+            spelling |= dict.fromkeys(others, usual)
+    return [spelling[cell] for cell in cells]
+
+
+def given_split(sheet: Sheet, name: str | None, notes: list[str]) -> np.ndarray | None:
+    if name is None:
+        return None
+    for index, cell in enumerate(sheet.columns[name]):
+        if cell.casefold() not in SPLIT_WORDS:
+            raise sheet.error(name, index, "is not a split. Write train, val or test.")
+    return named_split(sheet.columns[name], notes)
+
+
+READERS = [
+    Reader(
+        "table",
+        read,
+        "Your own CSV or TSV file; dataset.label names the column of classes",
+        "table",
+        "a CSV or TSV file with a header row",
+        options=TableOptions,
+    )
+]

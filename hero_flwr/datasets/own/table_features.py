@@ -1,0 +1,123 @@
+"""From a table's columns of text to columns of numbers, in which NaN is a missing value."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from hero_flwr.datasets.names import naturally, plain
+from hero_flwr.datasets.own.table_numbers import find_decimal, parse_number, parse_plain_column
+from hero_flwr.datasets.own.table_options import SheetOptions, TableOptions
+from hero_flwr.datasets.own.table_sheet import Sheet
+from hero_flwr.errors import InputError, listing
+
+MAX_CATEGORIES = 50
+MAX_VALUES = 1 << 28
+_MARKERS = ("na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "null", "?", "\\n")
+_NUMBER_MARKERS = ("none", "-", "--", "–", "—", ".")
+"""Missing among numbers, but possibly a category among words."""
+_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_QUANTITY = re.compile(r"\W*\d|#|[-+]?inf(inity)?$")
+_LARGEST = float(np.finfo(np.float32).max)
+
+Features = dict[str, np.ndarray]
+
+
+def missing_markers(options: SheetOptions) -> set[str]:
+    """In lower case, with the empty cell among them."""
+    return {"", *map(plain, _MARKERS if options.missing_markers is None else options.missing_markers)}
+
+
+def read_features(sheet: Sheet, names: Sequence[str], options: TableOptions, notes: list[str]) -> dict[str, Features]:
+    """The features that each of the columns `names` becomes."""
+    declared = {sheet.column("dataset.categories", name): values for name, values in options.categories.items()}
+    decimal, reason = (
+        (options.decimal, "as dataset.decimal says")
+        if options.decimal
+        else find_decimal(sheet, [name for name in names if name not in declared], notes)
+    )
+    found, width = {}, 0
+    for name in names:
+        if name in declared:
+            found[name] = _indicators(sheet, name, declared[name], missing_markers(options))
+        else:
+            found[name] = _column(sheet, name, options, decimal, reason, notes)
+        if (width := width + len(found[name])) * len(sheet.rows) > MAX_VALUES:
+            raise InputError(f"{sheet.path} gives over {MAX_VALUES:,} values. Choose fewer dataset.features.")
+    return found
+
+
+def _column(sheet: Sheet, name: str, options: TableOptions, decimal: str, reason: str, notes: list[str]) -> Features:
+    cells, markers = sheet.columns[name], missing_markers(options)
+    gaps = markers | set(_NUMBER_MARKERS if options.missing_markers is None else ())
+    codes = {parse_number(marker, "point") for marker in markers} - {None}
+    quick = parse_plain_column(cells, decimal)
+    if quick is not None and np.abs(quick).max() <= _LARGEST and not codes:
+        return {name: quick.astype(np.float32)}
+    values, words = {}, []
+    for cell in dict.fromkeys(cells):
+        number = parse_number(cell, decimal)
+        if number is not None and abs(number) > _LARGEST:
+            raise sheet.error(name, cells.index(cell), "is too large. Correct it, or scale the column down.")
+        if number is not None:
+            values[cell] = np.nan if number in codes else number
+        elif plain(cell) in gaps:
+            values[cell] = np.nan
+        else:
+            words.append(cell)
+    numbers = {value for value in values.values() if value == value}
+    if all(plain(word) in _TRUTH for word in words) and (not words or numbers <= {0, 1}):
+        values |= {word: _TRUTH[plain(word)] for word in words}
+        return {name: np.array([values[cell] for cell in cells], np.float32)}
+    odd = words if numbers else [word for word in words if _QUANTITY.match(plain(word))]
+    if odd:
+        raise _not_a_number(sheet, name, odd[0], decimal, reason)
+    categories = naturally({plain(cell) for cell in set(cells)} - markers)
+    if len(categories) > min(MAX_CATEGORIES, max(5, len(cells) // 2)):
+        raise sheet.error(
+            name,
+            cells.index(words[0]),
+            f"is one of {len(categories):,} different texts, too many to be categories. Leave the column out "
+            f"with dataset.ignore=[{name}], or list its values in dataset.categories.{name}.",
+        )
+    notes.append(
+        f"Column {name} is text and becomes one feature for each of: {listing(categories)}. "
+        f"Sites with other values need the same dataset.categories.{name}."
+    )
+    return _indicators(sheet, name, categories, markers)
+
+
+def _not_a_number(sheet: Sheet, name: str, cell: str, decimal: str, reason: str) -> InputError:
+    index = sheet.columns[name].index(cell)
+    if parse_number(cell, "comma" if decimal == "point" else "point") is not None:
+        return sheet.error(
+            name,
+            index,
+            f"does not fit the decimal {decimal} ({reason}). Use one decimal mark throughout, "
+            "or correct dataset.decimal.",
+        )
+    return sheet.error(
+        name,
+        index,
+        "is not a number. Write a plain number, without a unit. Or add it to dataset.missing_markers, "
+        f"leave it out with dataset.skip_rows=[{sheet.rows[index]}] or dataset.ignore=[{name}], "
+        f"or list the column's values in dataset.categories.{name}.",
+    )
+
+
+def _indicators(sheet: Sheet, name: str, categories: Sequence[str], markers: set[str]) -> Features:
+    known = {category: number for number, category in enumerate(naturally(map(plain, categories)))}
+    cells, id_of = sheet.columns[name], {}
+    for cell in dict.fromkeys(cells):
+        if plain(cell) not in known and plain(cell) not in markers:
+            raise sheet.error(
+                name,
+                cells.index(cell),
+                f"is not in dataset.categories.{name} ({listing(list(known))}). Add or correct it.",
+            )
+        id_of[cell] = known.get(plain(cell), -1)
+    ids = np.array([id_of[cell] for cell in cells])
+    return {
+        f"{name}={category}": np.where(ids < 0, np.nan, ids == number).astype(np.float32)
+        for category, number in known.items()
+    }

@@ -1,0 +1,191 @@
+"""From a saved spreadsheet to named columns of text: the delimiter, the header and the rows of data."""
+
+import csv
+import io
+import itertools
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hero_flwr.datasets.io.text_files import csv_rows, read_text
+from hero_flwr.datasets.own.table_options import DELIMITERS, SheetOptions
+from hero_flwr.errors import InputError, listing, suggest
+
+MAX_BYTES = 256 << 20
+HEADER_ROWS = 100
+"""The header is looked for in this many rows."""
+
+Row = tuple[int, list[str]]
+
+_SEP_LINE = re.compile(r'\A"?sep=(.)"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
+_RULE = re.compile(r"[-=_*+:` ]{3,}")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)")  # but not #N/A or #DIV/0!
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|(sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+_UNNAMED = re.compile(r"|unnamed:_\d+(_\d+)?")
+
+
+def column_name(header: str) -> str:
+    """`Heart Rate`, `heart-rate` and `HEART_RATE` are all `heart_rate`."""
+    return re.sub(r"[\s_.-]+", "_", unicodedata.normalize("NFKC", header).casefold()).lstrip("#").strip("_")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Columns by `column_name`, and the number that each of their rows has in the file."""
+
+    path: Path
+    delimiter: str
+    rows: Sequence[int]
+    columns: dict[str, Sequence[str]]
+
+    def column(self, key: str, wanted: str) -> str:
+        """The name of the column that the setting `key` asks for."""
+        if (name := column_name(wanted)) not in self.columns:
+            raise InputError(f"{key} names {wanted}, but {self.path} has no such column. {suggest(name, self.columns)}")
+        return name
+
+    def place(self, name: str, index: int) -> str:
+        cell = self.columns[name][index]
+        shown = repr(cell if len(cell) <= 60 else f"{cell[:57]}...") if cell else "the empty cell"
+        return f"row {self.rows[index]}, column {name}: {shown}"
+
+    def error(self, name: str, index: int, problem: str) -> InputError:
+        return InputError(f"{self.path}, {self.place(name, index)} {problem}")
+
+    def only(self, keep: Sequence[bool]) -> "Sheet":
+        columns = {name: tuple(itertools.compress(cells, keep)) for name, cells in self.columns.items()}
+        return replace(self, rows=list(itertools.compress(self.rows, keep)), columns=dict(columns))
+
+
+def read_sheet(path: Path, options: SheetOptions, notes: list[str]) -> Sheet:
+    fix = "Save it as CSV UTF-8, or set dataset.encoding, such as cp1250, cp1251, gbk or shift_jis."
+    text = read_text(path, notes, options.encoding, MAX_BYTES, fix)
+    declared = _SEP_LINE.match(text)
+    text = text[declared.end() :] if declared else text
+    if not text.strip():
+        raise InputError(f"{path} is empty. It needs a header row and one row for each sample.")
+    given = options.delimiter or (declared[1] if declared and declared[1] != '"' else None)
+    delimiter, start = _find_header(path, text, [DELIMITERS.get(given, given)] if given else ",;\t|", options)
+    skipped = set(options.skip_rows)
+    rows = [row for row in csv_rows(text, delimiter, path) if any(row[1]) and row[0] not in skipped]
+    header = [column_name(cell) for number, cells in rows if number == start for cell in cells]
+    while header and not header[-1]:
+        header.pop()
+    body, others = _body([row for row in rows if row[0] > start], header)
+    if others := [number for number, _ in rows if number < start] + others:
+        notes.append(f"Rows left out as titles, comments, repeated headers or totals: {listing(others)}.")
+    if not body:
+        raise InputError(f"{path} has no rows below its header in row {start}. Add one row for each sample.")
+    if all(len(cells) == len(header) + 1 and cells[-1] for _, cells in body) and _counts_rows(body):
+        header.insert(0, "")  # R gives its row names no cell in the header
+    for number, cells in body:
+        if len(cells) < len(header) or any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, row {number}, has {len(cells)} cells ({listing(cells, 12)[:200]}), "
+                "but the header in row "
+                f"{start} names {len(header)} columns. Put cells that contain {delimiter!r} in quotation "
+                "marks, "
+                f"name every column, or leave the row out with dataset.skip_rows=[{number}]."
+            )
+    numbers = [number for number, _ in body]
+    columns = list(zip(*(cells for _, cells in body), strict=False))
+    return Sheet(path, delimiter, numbers, _named(path, header, start, numbers, columns, notes))
+
+
+def _find_header(path: Path, text: str, delimiters: Sequence[str], options: SheetOptions) -> tuple[str, int]:
+    """The delimiter and the row number at which the anchor's name stands among the most other names."""
+    key, wanted = options.anchor
+    label, found = column_name(wanted), []
+    heads = {delimiter: _head(text, delimiter, options.skip_rows) for delimiter in delimiters}
+    for delimiter, rows in heads.items():
+        headers = [row for row in rows if label in map(column_name, row[1])]
+        if headers:
+            number, header = max(headers, key=lambda row: sum(map(bool, row[1])))
+            agreeing = sum(len(cells) == len(header) for at, cells in rows if at > number)
+            found.append(((len(header) > 1, agreeing), delimiter, number))
+    found.sort(reverse=True)
+    if len(found) > 1 and found[0][0] == found[1][0] and found[0][0][0]:
+        raise InputError(f"{path} can be split at {found[0][1]!r} or at {found[1][1]!r}. Set dataset.delimiter.")
+    if found:
+        return found[0][1], found[0][2]
+    number, cells = max(map(_likely_header, heads.values()), key=lambda row: (len(row[1]) > 1, -row[0]))
+    raise InputError(
+        f"{key} names {wanted}, but {path} has no such column; row {number} holds "
+        f"{listing([cell[:40] for cell in cells], 30)}. Name one of its columns, "
+        "add a header row if it has none, "
+        "or set dataset.delimiter if the columns have run together."
+    )
+
+
+def _likely_header(rows: list[Row]) -> Row:
+    """The first row of the most common width."""
+    widths = Counter(len(cells) for _, cells in rows if cells)
+    return max(rows, key=lambda row: widths[len(row[1])], default=(1, []))
+
+
+def _head(text: str, delimiter: str, skipped: Sequence[int]) -> list[Row]:
+    reader = csv.reader(io.StringIO(text[: 1 << 22]), delimiter=delimiter, skipinitialspace=True)
+    rows = []
+    try:
+        for number, cells in enumerate(itertools.islice(reader, HEADER_ROWS), 1):
+            if number not in skipped:
+                rows.append((number, cells))
+    except csv.Error:
+        pass  # reported with its row when the whole file is read
+    return rows
+
+
+def _body(rows: list[Row], header: list[str]) -> tuple[list[Row], list[int]]:
+    """The rows of data, and the numbers of the rows that are something else."""
+    body, others = [], []
+    first_name = next((name for name in header if name), "")
+    for number, cells in rows:
+        first = next(filter(None, cells))
+        is_short = len(cells) < len(header) or not any(cells[1:])
+        if (
+            (is_short and _COMMENT.match(first))
+            or (_RULE.fullmatch(first) and all(_RULE.fullmatch(cell) for cell in cells if cell))
+            or (column_name(first) == first_name and list(map(column_name, cells[: len(header)])) == header)
+        ):
+            others.append(number)
+        else:
+            body.append((number, cells))
+    if len(body) > 1:
+        number, cells = body[-1]
+        at, first = next((at, cell) for at, cell in enumerate(cells) if cell)
+        if _TOTAL.fullmatch(first) and all(row[at : at + 1] != [first] for _, row in body[:-1]):
+            others.append(body.pop()[0])
+    return body, others
+
+
+def _counts_rows(body: list[Row]) -> bool:
+    return all(cells[0] == str(count) for count, (_, cells) in enumerate(body, 1))
+
+
+def _named(
+    path: Path,
+    header: list[str],
+    start: int,
+    numbers: list[int],
+    columns: Sequence[Sequence[str]],
+    notes: list[str],
+) -> dict[str, Sequence[str]]:
+    named: dict[str, Sequence[str]] = {}
+    uses = Counter(header)
+    for position, (name, cells) in enumerate(zip(header, columns, strict=False), 1):
+        if not _UNNAMED.fullmatch(name):
+            if uses[name] > 1:
+                raise InputError(f"{path}, row {start}, has {uses[name]} columns named {name}. Rename one.")
+            named[name] = cells
+        elif not named and all(cells) and (all(map(str.isdecimal, cells)) or len(set(cells)) == len(cells)):
+            notes.append(f"Column {position} has no name and is left out as an index.")
+        elif any(cells):
+            number, cell = next(pair for pair in zip(numbers, cells, strict=True) if pair[1])
+            raise InputError(
+                f"{path}, row {number}, column {position}: {cell[:60]!r} is in a column without a name. "
+                f"Name the column in row {start}, or delete it."
+            )
+    return named
