@@ -1,21 +1,22 @@
 """Files that are whole or absent, and stamped with the version of their format."""
 
 import csv
-import fcntl
 import hashlib
 import io
 import json
 import os
 import threading
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
 from hero_flwr.errors import InputError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 FORMAT = 1
 """The version of streams, runs, checkpoints, client state and exports. See docs/files.md."""
@@ -106,34 +107,36 @@ def require_empty(folder: Path, what: str) -> None:
         raise InputError(f"{folder} already holds other files. Give --out a new folder for the {what}.")
 
 
+def file_lock(path: Path) -> "BaseFileLock":
+    """An exclusive `flock` on `path`, which the system frees when its process ends, however it ends.
+
+    The file stays after release, because it is one of the marks of a run folder.
+    """
+    from filelock import FileLock
+
+    return FileLock(path, thread_local=False, fallback_to_soft=False, preserve_lock_file=True)
+
+
 @contextmanager
 def lock(path: Path, busy: str, patience: float = 0.2) -> Iterator[None]:
-    """Hold `path`, or raise `busy`. The system frees a lock when its process ends, however it ends."""
+    """Hold `path`, or raise an error that says `busy` if it is not free within `patience` seconds."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("a")
+        held = file_lock(path).acquire(timeout=max(patience, 0))
+    except TimeoutError:
+        raise InputError(busy) from None
     except OSError as error:
         raise InputError(f"Cannot write in {path.parent}: {error.strerror}. Use another folder.") from None
-    deadline = time.monotonic() + patience
-    with file:
-        while not _try_lock(file):
-            if time.monotonic() > deadline:
-                raise InputError(busy)
-            time.sleep(0.05)
+    with held:
         yield
 
 
 def is_locked(path: Path) -> bool:
-    try:
-        with path.open() as file:
-            return not _try_lock(file, fcntl.LOCK_SH)
-    except FileNotFoundError:
+    """Whether anyone holds `path`. Asking creates no file and no folder."""
+    if not path.exists():
         return False
-
-
-def _try_lock(file: IO[str], kind: int = fcntl.LOCK_EX) -> bool:
     try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        with file_lock(path).acquire(timeout=0.05, poll_interval=0.01):  # outlasts another process that only asks
+            return False
+    except TimeoutError:
+        return True

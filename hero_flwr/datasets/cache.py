@@ -1,7 +1,6 @@
 """The cache of prepared datasets: plain .npy files that every worker maps and none copies."""
 
 import dataclasses
-import fcntl
 import hashlib
 import json
 import os
@@ -39,13 +38,12 @@ def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) 
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         (folder.parent / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
-        lock = partial.with_suffix(".lock").open("w")
+        lock = files.file_lock(partial.with_suffix(".lock")).acquire()
     except OSError as error:
         raise InputError(
             f"Cannot write the cache in {folder.parent}: {error.strerror}. Set HERO_CACHE to another folder."
         ) from None
     with lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
         try:
             return _open(folder)  # another process may have made it while this one waited
         except (InputError, OSError, ValueError, EOFError):
