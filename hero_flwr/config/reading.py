@@ -1,6 +1,5 @@
 """YAML files, presets and KEY=VALUE overrides, merged into one mapping of dotted keys."""
 
-import codecs
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -13,6 +12,7 @@ import yaml
 from hero_flwr import files, lookup
 from hero_flwr.config.presets import presets
 from hero_flwr.config.sections import MethodChoice
+from hero_flwr.decoding import decode
 from hero_flwr.errors import InputError, suggest
 
 Keys = dict[str, Any]
@@ -172,11 +172,7 @@ def _plain(value: Any) -> Any:
 def _text(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise InputError("a config may have at most 1 MiB. Give data as dataset.path=FILE.")
-    raw = path.read_bytes()
-    try:
-        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
+    text, _ = decode(path.read_bytes(), errors="replace")  # a comment may be in any encoding
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
     return re.sub(r"(?m)^[ \t]+|[ \t]+$", lambda blank: blank[0].expandtabs(4), text)
 

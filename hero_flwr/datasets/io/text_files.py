@@ -1,6 +1,5 @@
 """Text files in whatever encoding they were saved, as text, as CSV rows or as a matrix of numbers."""
 
-import codecs
 import csv
 import io
 import re
@@ -12,15 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from hero_flwr.datasets.io.archives import MAX_READ_BYTES, read_bytes
+from hero_flwr.decoding import decode
 from hero_flwr.errors import InputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_NOT_WESTERN = re.compile(rb"[\xc0-\xff]{4}|[\x81-\x9f][\x80-\xff]{3}|\xc3[\x80-\xbf]")
+"""Western text has lone accents. Runs of them mean another script, and valid pairs mean damaged UTF-8."""
 
 
 def read_text(
@@ -34,38 +29,24 @@ def read_text(
     raw = read_bytes(path, limit)
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook or an archive, not text. Save the sheet as CSV UTF-8.")
-    chosen = encoding or _encoding_of(raw)
     try:
-        text = raw.decode(chosen)
+        text, chosen = decode(raw, encoding)
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}, is not {chosen} text. {fix}") from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        expected = encoding or error.encoding.replace("charmap", "utf-8 or cp1252")
+        raise InputError(f"{path}, line {line}, is not {expected} text. {fix}") from None
     except (LookupError, ValueError):
-        raise InputError(f"{chosen} is not a text encoding. Name one such as utf-8 or cp1252.") from None
+        raise InputError(f"{encoding} is not a text encoding. Name one such as utf-8 or cp1252.") from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}, line {line}, holds a zero byte, so it is not {chosen} text. {fix}")
-    if not encoding and chosen == "cp1252":
+    if not encoding and chosen == "cp1252" and not raw.isascii():
+        if found := _NOT_WESTERN.search(raw):  # nearly any bytes decode as cp1252, so a misreading raises no error
+            line = raw.count(b"\n", 0, found.start()) + 1
+            raise InputError(f"{path} is not utf-8 text, and line {line} is not cp1252 text either. {fix}")
         notes.append(f"{path.name} is not UTF-8 and was read as Western European text (cp1252).")
     text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     return unicodedata.normalize("NFC", text)
-
-
-def _encoding_of(raw: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return encoding
-    head = raw[:2000]
-    for start, encoding in enumerate(("utf-16-be", "utf-16-le")):
-        if head[start::2].count(0) > len(head) / 4 > head[1 - start :: 2].count(0):
-            return encoding
-    try:
-        raw.decode()
-    except UnicodeDecodeError:
-        # Western text has lone accents. Runs of them mean another script, and valid pairs damaged UTF-8.
-        if not re.search(rb"[\xc0-\xff]{4}|[\x81-\x9f][\x80-\xff]{3}|\xc3[\x80-\xbf]", raw):
-            return "cp1252"
-    return "utf-8"
 
 
 def csv_rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
