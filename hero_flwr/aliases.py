@@ -62,6 +62,25 @@ MODULES: dict[str, str] = {
 NAMES: dict[str, dict[str, str]] = {
     # methods, strategies, clients and training
     # datasets and streams
+    "datasets": {
+        "download": "datasets.io:download",
+        "progress": "datasets.io:progress",
+        "sources": "datasets.io:archives",
+        "store": "datasets:cache",
+    },
+    "datasets.io.decoded_images": {"Decoded": "datasets.io.decoded_images:DecodedImages"},
+    "datasets.io.file_index": {
+        "Contents": "datasets.io.file_index:FileIndex",
+        "listed": "datasets.io.file_index:look_up_all",
+    },
+    "datasets.io.progress": {"counted": "datasets.io.progress:with_progress"},
+    "datasets.names": {"naturally": "datasets.names:natural_sorted"},
+    "datasets.own.table": {"spelled_alike": "datasets.own.table:unify_spellings"},
+    "models.frozen": {"Choice": "models.frozen:FrozenViTSpec"},
+    "streams": {"Samples": "streams.loader:RawShard"},
+    "streams.dirichlet": {"deal": "streams.dirichlet:partition"},
+    "streams.loader": {"Samples": "streams.loader:RawShard"},
+    "streams.molecules": {"StandIn": "streams.molecules:PseudoLabelled", "stand_in": "streams.molecules:pseudo_label"},
     # engine, deployment and sweeps
 }
 """By a module's path now: each name that it had, and the `module:name` that has taken its place."""

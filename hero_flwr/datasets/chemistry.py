@@ -8,7 +8,7 @@ import numpy as np
 
 from hero_flwr.datasets import graphs
 from hero_flwr.datasets.base import Dataset
-from hero_flwr.datasets.io.progress import counted
+from hero_flwr.datasets.io.progress import with_progress
 from hero_flwr.datasets.splits import train_first
 from hero_flwr.errors import listing
 from hero_flwr.graph_extra import library
@@ -24,7 +24,7 @@ def parsed(smiles: Sequence[str]) -> Iterator[Any]:
     parser = chem.SmilesParserParams()
     parser.parseName = False  # or `CC O` would be read as ethane, named O
     with library("rdkit.rdBase").BlockLogs():
-        for text in counted(smiles, "Reading molecules", len(smiles)):
+        for text in with_progress(smiles, "Reading molecules", len(smiles)):
             molecule = chem.MolFromSmiles(text, parser) if text.isascii() and len(text) <= MAX_SMILES else None
             yield molecule if molecule is not None and molecule.GetNumAtoms() else None
 

@@ -9,7 +9,7 @@ import numpy as np
 _NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 
 
-def naturally(names: Iterable[str]) -> list[str]:
+def natural_sorted(names: Iterable[str]) -> list[str]:
     """The distinct names, sorted whatever their case, with `site2` before `site10`."""
     distinct = set(names)
     if all(map(_NUMBER.fullmatch, distinct)):
@@ -35,6 +35,6 @@ def plain(text: str) -> str:
 
 def numbered(values: Sequence[str]) -> tuple[np.ndarray, list[str]]:
     """An id for each value, and the name of each id."""
-    names = naturally(values)
+    names = natural_sorted(values)
     ids = {name: number for number, name in enumerate(names)}
     return np.array([ids[value] for value in values], np.int64), names

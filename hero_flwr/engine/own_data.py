@@ -21,7 +21,7 @@ def site_stream(config: Config, dataset: Dataset, scenario: str, client: int) ->
     is_test = np.arange(count) >= dataset.train
     if dataset.inputs.multilabel:  # a site sees no other's scaffolds, so it groups its own
         molecules.check(config.stream, scenario)
-        stand_in = molecules.stand_in(renamed, config.stream)
+        stand_in = molecules.pseudo_label(renamed, config.stream)
         grouped, is_test = stand_in.dataset, stand_in.is_test
     facts = OwnData(
         labels=list(renamed.class_names),

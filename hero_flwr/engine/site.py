@@ -16,7 +16,7 @@ from hero_flwr.engine.job import Job, versions
 from hero_flwr.engine.protocol import EVAL, Answer, Description, ModelFacts, OwnData, Request, site_mark
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.models import ModelSpec, assign
-from hero_flwr.streams import ClientStream, Samples
+from hero_flwr.streams import ClientStream, RawShard
 from hero_flwr.training.data import Normalize, Shard
 from hero_flwr.training.evaluation import count_correct
 from hero_flwr.training.graph_data import GraphShard
@@ -136,7 +136,7 @@ class Site:
         with reproducible(seed, config.engine):
             yield self.job.method.client_class()(context)
 
-    def _shard(self, samples: Samples) -> Shard:
+    def _shard(self, samples: RawShard) -> Shard:
         device = choose_device(self.job.config.engine)
         if samples.graph:
             return GraphShard.of_graph(samples.x, samples.y, samples.graph, self.normalize, device)

@@ -9,7 +9,7 @@ from hero_flwr import lookup
 from hero_flwr.config import ModelSettings
 from hero_flwr.errors import InputError
 from hero_flwr.models.base import Architecture, Group
-from hero_flwr.models.frozen import Choice
+from hero_flwr.models.frozen import FrozenViTSpec
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def assign(settings: ModelSettings, clients: int) -> Assignment:
 
 
 def _entry(key: str, name: str) -> Group | str:
-    if frozen := Choice.read(name):
+    if frozen := FrozenViTSpec.read(name):
         return frozen.name
     if lookup.is_reference(name):
         return lookup.anchored(name)

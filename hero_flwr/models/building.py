@@ -25,7 +25,7 @@ def build(spec: ModelSpec, inputs: Inputs, seed: int, role: str = "model") -> Mo
 
     Building draws nothing from torch's global generator.
     """
-    choice = frozen.Choice.read(spec.name)  # its folder differs between machines, so that seeds nothing
+    choice = frozen.FrozenViTSpec.read(spec.name)  # its folder differs between machines, so that seeds nothing
     origin = seeds.derive(seed, "init", role, frozen.ANY if choice else lookup.portable(spec.name))
     model = _maker(choice.architecture if choice else _architecture(spec.name), spec.feature_dim, inputs, origin)()
     if spec.weights:

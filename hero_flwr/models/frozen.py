@@ -116,7 +116,7 @@ def backbone_facts(model: nn.Module) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Choice:
+class FrozenViTSpec:
     """What a name such as `frozen-vit:SOURCE#REVISION@SIZE` says. As a function, it makes the extractor."""
 
     short: str | None
@@ -125,7 +125,7 @@ class Choice:
     size: int | None = None
 
     @classmethod
-    def read(cls, name: str) -> "Choice | None":
+    def read(cls, name: str) -> "FrozenViTSpec | None":
         """None for any other model. A folder's path is made absolute."""
         if not (found := _NAME.fullmatch(name)):
             return None
@@ -152,7 +152,7 @@ class Choice:
 
 def uses_frozen(settings: ModelSettings) -> bool:
     names = [settings.name] if isinstance(settings.name, str) else settings.name
-    return any(Choice.read(name) for name in (*names, *settings.clients.values()))
+    return any(FrozenViTSpec.read(name) for name in (*names, *settings.clients.values()))
 
 
-ARCHITECTURES = [Choice(short, source).architecture for short, source in _NAMED.items()]
+ARCHITECTURES = [FrozenViTSpec(short, source).architecture for short, source in _NAMED.items()]

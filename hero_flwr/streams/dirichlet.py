@@ -12,7 +12,9 @@ def members(keys: np.ndarray, count: int = 0) -> list[np.ndarray]:
     return np.split(np.argsort(keys, kind="stable"), np.bincount(keys, minlength=count).cumsum()[:-1])
 
 
-def deal(stratum: np.ndarray, is_test: np.ndarray, clients: int, alpha: float, rng: np.random.Generator) -> np.ndarray:
+def partition(
+    stratum: np.ndarray, is_test: np.ndarray, clients: int, alpha: float, rng: np.random.Generator
+) -> np.ndarray:
     """Each sample's client. One draw serves both the training and the test samples of a stratum."""
     owner = np.empty(len(stratum), np.int64)
     for samples in members(np.unique(stratum, return_inverse=True)[1]):

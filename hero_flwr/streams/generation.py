@@ -90,8 +90,8 @@ def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings
     labels, fingerprint, metric = list(dataset.class_names), dataset.fingerprint, dataset.inputs.metric
     used, is_test, extras = _used_samples(dataset, settings, seed), np.arange(len(dataset.y)) >= dataset.train, {}
     if dataset.inputs.multilabel:
-        stand_in = molecules.stand_in(dataset, settings)
-        dataset, used, is_test, extras = stand_in.dataset, stand_in.dealt, stand_in.is_test, stand_in.audit()
+        labelled = molecules.pseudo_label(dataset, settings)
+        dataset, used, is_test, extras = labelled.dataset, labelled.dealt, labelled.is_test, labelled.audit()
     plan = make_plan(settings, labels, list(dataset.domain_names), seed)
     task = task_of_samples(plan, dataset)
     owner, repairs = np.full(len(task), -1), []
@@ -181,7 +181,7 @@ def _deal_and_repair(
     if settings.scenario == "domain-il" and dataset.domains is not None:
         stratum = dataset.domains * len(dataset.class_names) + dataset.y
     rng = seeds.generator(seed, "shards")
-    owner[used] = dirichlet.deal(stratum[used], is_test[used], settings.clients, settings.alpha, rng)
+    owner[used] = dirichlet.partition(stratum[used], is_test[used], settings.clients, settings.alpha, rng)
     log = []
     for split, least in (("train", settings.min_train), ("test", settings.min_test)):
         samples = used[is_test[used] == (split == "test")]

@@ -10,7 +10,7 @@ from hero_flwr.streams.stream import Plan, Shards
 
 
 @dataclass(frozen=True)
-class Samples:
+class RawShard:
     """A copy of one shard, as it is stored: images are not yet normalised."""
 
     task: int
@@ -33,10 +33,10 @@ class ClientStream:
     def order(self) -> list[int]:
         return self.plan.met(self.client)
 
-    def __iter__(self) -> Iterator[Samples]:
+    def __iter__(self) -> Iterator[RawShard]:
         return (self.samples("train", task) for task in self.order)
 
-    def samples(self, split: str, task: int, stage: int | None = None) -> Samples:
+    def samples(self, split: str, task: int, stage: int | None = None) -> RawShard:
         """The split `global` is every client's test samples of the task.
 
         Training nodes come with the edges among themselves. Nodes of another split come within the graph of
@@ -52,9 +52,9 @@ class ClientStream:
             parts = [self._indices(part, other, split == "global") for other in met for part in ("train", split)]
             nodes = np.concatenate(parts)
         x, graph = graphs.subgraph(self.dataset.x, self.dataset.graph, nodes, indices)
-        return Samples(task, x, self.dataset.y[indices], graph)
+        return RawShard(task, x, self.dataset.y[indices], graph)
 
-    def official(self) -> Samples:
+    def official(self) -> RawShard:
         """The dataset's whole test split, where it belongs to no client and no task."""
         return self._gather(-1, np.arange(self.dataset.train, len(self.dataset.y)))
 
@@ -63,9 +63,9 @@ class ClientStream:
         shards = self.shards["test" if split == "global" else split]
         return np.concatenate([shards.of(client, task) for client in clients])
 
-    def _gather(self, task: int, indices: np.ndarray) -> Samples:
+    def _gather(self, task: int, indices: np.ndarray) -> RawShard:
         x, y = np.asarray(self.dataset.x[indices]), self.dataset.y[indices]
         if self.dataset.modality != "molecule":
-            return Samples(task, x, y)
+            return RawShard(task, x, y)
         atoms, graph = graphs.molecules(x, self.dataset.graph)
-        return Samples(task, atoms, y, graph)
+        return RawShard(task, atoms, y, graph)

@@ -18,7 +18,9 @@ TEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
-class StandIn:
+class PseudoLabelled:
+    """Molecules with the domains and pseudo-classes that a partition by class needs."""
+
     dataset: Dataset
     """The molecules with their domains, and with buckets for classes."""
     dealt: np.ndarray
@@ -58,7 +60,7 @@ def has_official_split(dataset: Dataset, settings: StreamSettings) -> bool:
     return dataset.inputs.multilabel and settings.partition == "dirichlet" and dataset.train < len(dataset.y)
 
 
-def stand_in(dataset: Dataset, settings: StreamSettings) -> StandIn:
+def pseudo_label(dataset: Dataset, settings: StreamSettings) -> PseudoLabelled:
     count = dataset.train if has_official_split(dataset, settings) else len(dataset.y)
     held, bits = dataset.graph["scaffolds"][:count], scaffolds.fingerprints(dataset.graph["scaffold_bits"])
     names = domain_names(dataset, settings)
@@ -78,4 +80,4 @@ def stand_in(dataset: Dataset, settings: StreamSettings) -> StandIn:
     if not is_test[:count].any():
         is_test[:count] = hold_out(TEST_SHARE, [], domains[:count])
     labelled = replace(dataset, y=buckets, class_names=[""] * BUCKETS, domains=domains, domain_names=names)
-    return StandIn(labelled, np.arange(count), is_test)
+    return PseudoLabelled(labelled, np.arange(count), is_test)

@@ -1,7 +1,12 @@
 """What `hero list datasets` says of each reader."""
 
+import sys
+
+import pytest
+
 from hero_flwr import api, datasets
 from hero_flwr.cli.main import list_
+from hero_flwr.datasets import builtin, own
 
 HERO_TABLE_10 = {
     ("core", "class-il"): "cifar100 tinyimagenet",
@@ -32,3 +37,15 @@ def test_the_text_list(capsys):
     assert lines[0] == "Name Tier Modality Scenario Metric How to obtain Description"
     assert any(line.startswith("imagenet extended image class-il accuracy dataset.path, from image") for line in lines)
     assert any(line.startswith("folder image class-il") for line in lines)
+
+
+@pytest.mark.parametrize("package", [datasets, builtin, own])
+def test_a_new_module_with_readers_is_registered(package, tmp_path, monkeypatch):
+    (tmp_path / "added.py").write_text(
+        "from hero_flwr.datasets import Reader\nREADERS = [Reader(name='added', read=print, description='')]"
+    )
+    monkeypatch.setattr(package, "__path__", [*package.__path__, str(tmp_path)])
+    try:
+        assert datasets.readers.__wrapped__()["added"].read is print
+    finally:
+        del sys.modules[f"{package.__name__}.added"], package.added

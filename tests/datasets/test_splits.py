@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hero_flwr.datasets.names import naturally
+from hero_flwr.datasets.names import natural_sorted
 from hero_flwr.datasets.splits import hold_out
 
 quick = settings(derandomize=True, database=None, max_examples=50, deadline=None)
@@ -22,10 +22,10 @@ def test_each_class_gives_its_share_and_keeps_a_training_sample(labels, share):
 @quick
 @given(st.lists(st.text("aA019-.", max_size=4)))
 def test_the_order_of_names_does_not_depend_on_the_order_given(names):
-    assert naturally(names) == naturally(names[::-1])
-    assert sorted(naturally(names)) == sorted(set(names))
+    assert natural_sorted(names) == natural_sorted(names[::-1])
+    assert sorted(natural_sorted(names)) == sorted(set(names))
 
 
 def test_natural_order():
-    assert naturally(["b", "A10", "a9", "10", "9"]) == ["9", "10", "a9", "A10", "b"]
-    assert naturally(["1", "-1", "0.25", "0.5"]) == ["-1", "0.25", "0.5", "1"]
+    assert natural_sorted(["b", "A10", "a9", "10", "9"]) == ["9", "10", "a9", "A10", "b"]
+    assert natural_sorted(["1", "-1", "0.25", "0.5"]) == ["-1", "0.25", "0.5", "1"]

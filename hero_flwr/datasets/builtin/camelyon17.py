@@ -9,7 +9,7 @@ import numpy as np
 from hero_flwr.config import setting
 from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.image_sets import HeldOutOptions, image_set, size_setting
-from hero_flwr.datasets.io.file_index import IMAGE, Contents, listed
+from hero_flwr.datasets.io.file_index import IMAGE, FileIndex, look_up_all
 from hero_flwr.datasets.io.text_files import csv_rows, read_text
 from hero_flwr.errors import InputError
 
@@ -25,7 +25,7 @@ class CamelyonOptions(HeldOutOptions):
 
 
 def read(source: Source) -> Dataset:
-    contents, notes = Contents(source), list[str]()
+    contents, notes = FileIndex(source), list[str]()
     file = contents.file("metadata.csv")
     table = np.fromiter(_rows(file, notes), np.dtype((np.int64, len(_COLUMNS))))
     if not source.options.id_val:
@@ -39,7 +39,9 @@ def read(source: Source) -> Dataset:
     y, centers, splits = table[:, 4:].T
     is_test = splits == 1 if source.options.id_val and splits.any() else None
     hospitals = [f"hospital {center}" for center in centers]
-    data = image_set(source, listed(found, names, file), y, CLASSES, is_test, notes, domains=hospitals, centred=False)
+    data = image_set(
+        source, look_up_all(found, names, file), y, CLASSES, is_test, notes, domains=hospitals, centred=False
+    )
     return dataclasses.replace(data, clients=data.domains, client_names=data.domain_names)
 
 

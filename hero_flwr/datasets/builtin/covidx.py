@@ -8,7 +8,7 @@ from hero_flwr import seeds
 from hero_flwr.config import setting
 from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.image_sets import ImageOptions, image_set
-from hero_flwr.datasets.io.file_index import IMAGE, Contents, listed
+from hero_flwr.datasets.io.file_index import IMAGE, FileIndex, look_up_all
 from hero_flwr.datasets.io.text_files import matched_lines
 from hero_flwr.datasets.splits import named_split
 
@@ -24,7 +24,7 @@ class CovidxOptions(ImageOptions):
 
 
 def read(source: Source) -> Dataset:
-    contents, notes = Contents(source), list[str]()
+    contents, notes = FileIndex(source), list[str]()
     rows = _rows(contents, "train", notes)
     if source.options.balanced:
         rows = _balanced(rows, notes)
@@ -34,11 +34,11 @@ def read(source: Source) -> Dataset:
     return image_set(source, paths, np.array(y), CLASSES, is_test, notes, domains=sources, centred=False)
 
 
-def _rows(contents: Contents, split: str, notes: list[str]) -> list[Row]:
+def _rows(contents: FileIndex, split: str, notes: list[str]) -> list[Row]:
     file = contents.file(f"{split}.txt")
     rows = matched_lines(file, _ROW, "a patient, a file's name, positive or negative, and a source", notes)
     found = contents.require(f"images in {split}/", f"{split}/({IMAGE})")
-    paths = listed(found, [row[:1] for row in rows], file)
+    paths = look_up_all(found, [row[:1] for row in rows], file)
     return [
         (split, path, int(label.lower() == "positive"), origin or "unknown")
         for path, (_, label, origin) in zip(paths, rows, strict=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.image_sets import HeldOutOptions, absent, image_set
-from hero_flwr.datasets.io.file_index import IMAGE, Contents, Key, look_up
+from hero_flwr.datasets.io.file_index import IMAGE, FileIndex, Key, look_up
 from hero_flwr.datasets.io.text_files import matched_lines
 from hero_flwr.datasets.names import numbered
 from hero_flwr.errors import InputError
@@ -16,7 +16,7 @@ _ANY = "|".join(DOMAINS)
 
 
 def read(source: Source) -> Dataset:
-    contents = Contents(source)
+    contents = FileIndex(source)
     contents.require("images in folders such as clipart/apple/", f"({_ANY})/([^/]+)/({IMAGE})")
     by_domain = {name: contents.matching(f"{name}/([^/]+)/({IMAGE})", archives=name) for name in DOMAINS}
     by_domain = {name: found for name, found in by_domain.items() if found}

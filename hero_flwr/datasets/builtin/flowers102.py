@@ -6,7 +6,7 @@ import numpy as np
 
 from hero_flwr.datasets.base import Dataset, Download, Reader, Source
 from hero_flwr.datasets.image_sets import ImageOptions, image_set
-from hero_flwr.datasets.io.file_index import IMAGE, Contents, listed
+from hero_flwr.datasets.io.file_index import IMAGE, FileIndex, look_up_all
 from hero_flwr.datasets.io.matlab import read_variable
 from hero_flwr.datasets.splits import named_split
 from hero_flwr.errors import InputError
@@ -31,12 +31,12 @@ CLASSES = [name.strip() for name in _NAMES.split(",")]
 
 
 def read(source: Source) -> Dataset:
-    contents, notes = Contents(source), list[str]()
+    contents, notes = FileIndex(source), list[str]()
     labels, sets = _numbers(contents.file("imagelabels.mat"), "labels", len(CLASSES)), contents.file("setid.mat")
     splits = {number: split for key, split in _SPLITS.items() for number in _numbers(sets, key, len(labels))}
     numbers = sorted(splits)
     found = contents.require("images such as image_00001.jpg", rf"(?=(image_[0-9]{{5}})\.){IMAGE}")
-    paths = listed(found, [(f"image_{number:05}",) for number in numbers], sets)
+    paths = look_up_all(found, [(f"image_{number:05}",) for number in numbers], sets)
     is_test = named_split([splits[number] for number in numbers], notes)
     return image_set(source, paths, labels[np.array(numbers) - 1] - 1, CLASSES, is_test, notes)
 

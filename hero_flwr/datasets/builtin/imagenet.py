@@ -5,7 +5,7 @@ import re
 from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.builtin.synsets import WNID, read_words, synset_images
 from hero_flwr.datasets.image_sets import ImageOptions
-from hero_flwr.datasets.io.file_index import IMAGE, Contents, Key
+from hero_flwr.datasets.io.file_index import IMAGE, FileIndex, Key
 from hero_flwr.datasets.io.matlab import read_variable
 from hero_flwr.datasets.io.text_files import matched_lines, read_text
 from hero_flwr.errors import InputError
@@ -14,7 +14,7 @@ _FLAT = "ILSVRC2012_val_([0-9]{8})"
 
 
 def read(source: Source) -> Dataset:
-    contents = Contents(source)
+    contents = FileIndex(source)
     # The official archive has a tar for each class, whose images carry the id in their names.
     in_folder, in_name = f"train/({WNID})/({IMAGE})", f"(?<!val/{WNID}/)(?=({WNID})_[0-9])({IMAGE})"
     train = contents.require("images in train/<id>/", in_folder, in_name)
@@ -24,7 +24,7 @@ def read(source: Source) -> Dataset:
     return synset_images(source, train, _validation(contents, devkit), words, 1000)
 
 
-def _devkit(contents: Contents) -> dict[int, tuple[str, str]]:
+def _devkit(contents: FileIndex) -> dict[int, tuple[str, str]]:
     """The id and the words for each of the devkit's own class numbers, which follow no sorted order."""
     if not (file := contents.optional("meta.mat", "devkit")):
         return {}
@@ -34,7 +34,7 @@ def _devkit(contents: Contents) -> dict[int, tuple[str, str]]:
     return {int(row["ILSVRC2012_ID"]): (str(row["WNID"]), str(row["words"])) for row in synsets}
 
 
-def _validation(contents: Contents, devkit: dict[int, tuple[str, str]]) -> dict[Key, str]:
+def _validation(contents: FileIndex, devkit: dict[int, tuple[str, str]]) -> dict[Key, str]:
     in_folder, flat = f"val/({WNID})/({IMAGE})", rf"(?={_FLAT}\.)(){IMAGE}"
     found = contents.require("validation images", in_folder, flat, archives="val")
     if next(iter(found))[1]:
@@ -48,7 +48,7 @@ def _validation(contents: Contents, devkit: dict[int, tuple[str, str]]) -> dict[
     return {(wnids[int(number)], number): path for (number, _), path in found.items()}
 
 
-def _flat_labels(contents: Contents, devkit: dict[int, tuple[str, str]]) -> dict[int, str]:
+def _flat_labels(contents: FileIndex, devkit: dict[int, tuple[str, str]]) -> dict[int, str]:
     """The id for each validation image's number, from Kaggle's table or the devkit."""
     if file := contents.optional("LOC_val_solution.csv", "solution"):
         return {int(n): wnid for n, wnid in re.findall(rf"{_FLAT}\W+({WNID})", read_text(file, []))}

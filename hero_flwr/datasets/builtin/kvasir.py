@@ -4,7 +4,7 @@ import numpy as np
 
 from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.image_sets import HeldOutOptions, absent, image_set
-from hero_flwr.datasets.io.file_index import IMAGE, Contents
+from hero_flwr.datasets.io.file_index import IMAGE, FileIndex
 
 CLASSES = (
     "dyed-lifted-polyps",
@@ -19,7 +19,7 @@ CLASSES = (
 
 
 def read(source: Source) -> Dataset:
-    found = Contents(source).require("images in folders such as polyps/", f"({'|'.join(CLASSES)})/({IMAGE})")
+    found = FileIndex(source).require("images in folders such as polyps/", f"({'|'.join(CLASSES)})/({IMAGE})")
     y = np.array([CLASSES.index(label.lower()) for label, _ in found])
     names = [name.replace("-", " ") for name in CLASSES]
     notes = absent(CLASSES, {CLASSES[label] for label in y})

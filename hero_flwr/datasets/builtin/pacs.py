@@ -4,7 +4,7 @@ import numpy as np
 
 from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.image_sets import HeldOutOptions, absent, image_set
-from hero_flwr.datasets.io.file_index import IMAGE, Contents
+from hero_flwr.datasets.io.file_index import IMAGE, FileIndex
 
 DOMAINS = ("art_painting", "cartoon", "photo", "sketch")
 CLASSES = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
@@ -12,7 +12,7 @@ CLASSES = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
 
 def read(source: Source) -> Dataset:
     pattern = f"({'|'.join(DOMAINS)})/({'|'.join(CLASSES)})/({IMAGE})"
-    found = Contents(source).require("images in folders such as photo/dog/", pattern)
+    found = FileIndex(source).require("images in folders such as photo/dog/", pattern)
     y = np.array([CLASSES.index(label.lower()) for _, label, _ in found])
     domains = [domain.lower() for domain, _, _ in found]
     notes = absent([*DOMAINS, *CLASSES], {*domains, *(CLASSES[label] for label in y)})

@@ -7,8 +7,8 @@ import numpy as np
 
 from hero_flwr.config import Settings, setting
 from hero_flwr.datasets.base import Dataset, Reader, Source
-from hero_flwr.datasets.io.file_index import Contents, Key
-from hero_flwr.datasets.io.progress import counted
+from hero_flwr.datasets.io.file_index import FileIndex, Key
+from hero_flwr.datasets.io.progress import with_progress
 from hero_flwr.datasets.io.text_files import matched_lines, read_text
 from hero_flwr.datasets.names import numbered
 from hero_flwr.datasets.splits import hold_out, named_split, share_setting
@@ -54,7 +54,7 @@ def characters(text: str, length: int) -> str:
 
 def read(source: Source) -> Dataset:
     options: ThucNewsOptions = source.options
-    contents, notes = Contents(source), list[str]()
+    contents, notes = FileIndex(source), list[str]()
     found = contents.require(
         "THUCNews files",
         r"(cnews\.|)(train|dev|val|test)\.txt",
@@ -65,7 +65,7 @@ def read(source: Source) -> Dataset:
         raise InputError(f"{source.path} holds both cnews and the titles. Name the folder of one as dataset.path.")
     length = options.length or (TITLE_LENGTH if forms == {""} else ARTICLE_LENGTH)
     if forms == {"original"}:
-        paths = counted(found.values(), "Reading articles", len(found))
+        paths = with_progress(found.values(), "Reading articles", len(found))
         texts = [characters(read_text(Path(path), [], "utf-8"), length) for path in paths]
         (y, names), splits = numbered([_SPELLINGS[category] for category, _ in found]), []
     elif forms == {""}:

@@ -3,27 +3,27 @@
 from hero_flwr.datasets.base import Dataset, Download, Reader, Source
 from hero_flwr.datasets.builtin.synsets import WNID, read_words, synset_images
 from hero_flwr.datasets.image_sets import ImageOptions
-from hero_flwr.datasets.io.file_index import IMAGE, Contents, Key, listed
+from hero_flwr.datasets.io.file_index import IMAGE, FileIndex, Key, look_up_all
 from hero_flwr.datasets.io.text_files import matched_lines
 
 _IN_CLASS = f"({WNID})/(?:images/)?({IMAGE})"
 
 
 def read(source: Source) -> Dataset:
-    contents = Contents(source)
+    contents = FileIndex(source)
     train = contents.require("images in train/<id>/", f"train/{_IN_CLASS}")
     words = contents.optional("words.txt")
     return synset_images(source, train, _validation(contents), read_words(words) if words else {}, 200)
 
 
-def _validation(contents: Contents) -> dict[Key, str]:
+def _validation(contents: FileIndex) -> dict[Key, str]:
     """As published, or as many users have sorted it into class folders."""
     found = contents.require("images in val/", f"val/(?:images/)?{_IN_CLASS}", f"val/(?:images/)?({IMAGE})")
     if len(next(iter(found))) == 2:
         return found
     file = contents.file("val_annotations.txt")
     rows = matched_lines(file, rf"(\S+)\s+({WNID})(?:\s.*)?", "a file's name, a class's id and a box", [])
-    paths = listed(found, [(name,) for name, _ in rows], file)
+    paths = look_up_all(found, [(name,) for name, _ in rows], file)
     return {(wnid, name): path for (name, wnid), path in zip(rows, paths, strict=True)}
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from hero_flwr import files
-from hero_flwr.datasets.io.progress import counted
+from hero_flwr.datasets.io.progress import with_progress
 from hero_flwr.errors import InputError, listing
 
 UNREADABLE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError)
@@ -86,7 +86,7 @@ def unpacked(path: Path, scratch: Path) -> Path:
         for number, archive in enumerate(_archives(path)):
             _unpack(archive, target / f"0-{number}", f"Unpacking {archive.name}")
         inner = _archives(target)
-        for number, archive in enumerate(counted(inner, "Unpacking inner archives", len(inner))):
+        for number, archive in enumerate(with_progress(inner, "Unpacking inner archives", len(inner))):
             _unpack(archive, target / f"1-{number}")
             archive.unlink()  # our own copy; ImageNet's take 138 GB
     return target
@@ -112,10 +112,10 @@ def _extract(archive: Path, target: Path, title: str) -> None:
             _check_room(archive, sum(member.file_size for member in zipped.infolist()), target)
             if any(member.flag_bits & 1 for member in zipped.infolist()):
                 raise InputError(f"{archive} is encrypted. Unpack it first.")
-            zipped.extractall(target, counted(zipped.infolist(), title, len(zipped.infolist())))
+            zipped.extractall(target, with_progress(zipped.infolist(), title, len(zipped.infolist())))
         return
     with tarfile.open(archive) as tar:
-        for member in counted(tar, title, None):
+        for member in with_progress(tar, title, None):
             name = PurePosixPath(member.name)
             if member.isfile() and not name.is_absolute() and ".." not in name.parts:
                 _check_room(archive, member.size, target)

@@ -28,20 +28,20 @@ def stamps_of(paths: Sequence[Path | str], settings: object) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Decoded:
+class DecodedImages:
     """`rows` has the stamp of the file in each row of `x`, or 0 before it is there, and that file's peak value."""
 
     x: np.memmap
     rows: np.memmap
 
     @classmethod
-    def open(cls, folder: Path) -> "Decoded | None":
+    def open(cls, folder: Path) -> "DecodedImages | None":
         with suppress(OSError, ValueError, EOFError):
             return cls(np.load(folder / "x.npy", mmap_mode="r+"), np.load(folder / "rows.npy", mmap_mode="r+"))
         return None
 
     @classmethod
-    def resume(cls, root: Path, stamps: np.ndarray, shape: tuple[int, ...]) -> "Decoded":
+    def resume(cls, root: Path, stamps: np.ndarray, shape: tuple[int, ...]) -> "DecodedImages":
         """The array for these files, with all that earlier attempts decoded, even from other lists of files."""
         folder = root / hashlib.sha256(stamps.data).hexdigest()[:16]
         folder.mkdir(parents=True, exist_ok=True)
@@ -63,7 +63,7 @@ class Decoded:
         self.rows["peak"][indices] = peaks
         self.rows["stamp"][indices] = stamps[indices]
 
-    def _take_from(self, earlier: "Decoded", stamps: np.ndarray) -> None:
+    def _take_from(self, earlier: "DecodedImages", stamps: np.ndarray) -> None:
         _, here, there = np.intersect1d(stamps, earlier.rows["stamp"], return_indices=True)
         order, step = np.argsort(here), max(1, _COPIED_BYTES // self.x[0].nbytes)
         for start in range(0, len(order), step):

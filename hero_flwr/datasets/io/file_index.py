@@ -15,7 +15,7 @@ IMAGE = f"[^/]+(?:{'|'.join(map(re.escape, ENDINGS))})"
 Key = tuple[str, ...]
 
 
-class Contents:
+class FileIndex:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._loose = list(walk_names(source.path.absolute()))
@@ -68,7 +68,7 @@ def look_up(found: Mapping[Key, str], keys: Sequence[Key]) -> list[str | None]:
     return [found.get(key) or folded.get("/".join(key).lower()) for key in keys]
 
 
-def listed(found: Mapping[Key, str], keys: Sequence[Key], list_file: Path) -> list[str]:
+def look_up_all(found: Mapping[Key, str], keys: Sequence[Key], list_file: Path) -> list[str]:
     """`look_up`, for a list whose files must all be there."""
     paths = look_up(found, keys)
     if None in paths:

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hero_flwr.datasets.base import KEPT, Source
-from hero_flwr.datasets.io.decoded_images import Decoded, stamps_of
-from hero_flwr.datasets.io.progress import counted
+from hero_flwr.datasets.io.decoded_images import DecodedImages, stamps_of
+from hero_flwr.datasets.io.progress import with_progress
 from hero_flwr.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def decode(
     if math.prod(shape) > MAX_BYTES:
         raise _no_room(source, shape)
     stamps = stamps_of(paths, (size, channels, bit_depth))
-    decoded = Decoded.resume(source.scratch / KEPT, stamps, shape)
+    decoded = DecodedImages.resume(source.scratch / KEPT, stamps, shape)
     missing = decoded.missing()
     if len(missing) * math.prod(shape[1:]) > shutil.disk_usage(source.scratch).free:
         raise _no_room(source, shape)
@@ -59,7 +59,7 @@ def decode(
         warnings.catch_warnings(action="ignore"),  # Pillow warns of odd metadata, and of sizes refused below
         ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool,
     ):
-        deque(counted(results(pool), "Decoding images", len(paths), len(paths) - len(missing)), maxlen=0)
+        deque(with_progress(results(pool), "Decoding images", len(paths), len(paths) - len(missing)), maxlen=0)
     peak = int(decoded.rows["peak"].max(initial=0))
     if 0 < peak < 2 ** (bit_depth - 2):
         notes.append(

@@ -12,7 +12,7 @@ LOG_SECONDS = 10
 T = TypeVar("T")
 
 
-def counted(items: Iterable[T], title: str, total: int | None, done: int = 0) -> Iterator[T]:
+def with_progress(items: Iterable[T], title: str, total: int | None, done: int = 0) -> Iterator[T]:
     """`items`, which follow `done` earlier ones. Without a title, nothing is shown."""
     if not title:
         yield from items

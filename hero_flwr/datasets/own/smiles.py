@@ -11,8 +11,8 @@ from hero_flwr.config import setting
 from hero_flwr.datasets import chemistry, graphs
 from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.io.listings import only_file
-from hero_flwr.datasets.names import naturally, numbered, plain
-from hero_flwr.datasets.own.table import ENDINGS, given_split, spelled_alike
+from hero_flwr.datasets.names import natural_sorted, numbered, plain
+from hero_flwr.datasets.own.table import ENDINGS, given_split, unify_spellings
 from hero_flwr.datasets.own.table_features import missing_markers
 from hero_flwr.datasets.own.table_options import SheetOptions, one_or_several
 from hero_flwr.datasets.own.table_sheet import Sheet, read_sheet
@@ -54,7 +54,7 @@ def read(source: Source) -> Dataset:
     for role in roles.keys() & {"client", "domain"}:
         if "" in (cells := sheet.columns[roles[role]]):
             raise sheet.error(roles[role], cells.index(""), f"gives no {role}. Fill it in, or set dataset.skip_rows.")
-        groups[role] = numbered(spelled_alike(sheet, roles[role], options, notes))
+        groups[role] = numbered(unify_spellings(sheet, roles[role], options, notes))
     is_test = given_split(sheet, roles.get("split"), notes)
     y = np.stack(list(labels.values()), axis=1)[kept]
     is_test = np.zeros(len(y), bool) if is_test is None else is_test
@@ -66,7 +66,7 @@ def _assays(sheet: Sheet, taken: set[str], options: SmilesOptions, notes: list[s
     asked = [sheet.column("dataset.assays", name) for name in options.assays or ()]
     ignored = {sheet.column("dataset.ignore", name) for name in options.ignore}
     markers, labels, others = missing_markers(options), {}, []
-    for name in naturally(set(asked or sheet.columns.keys() - taken) - ignored):
+    for name in natural_sorted(set(asked or sheet.columns.keys() - taken) - ignored):
         cells = sheet.columns[name]
         counts = Counter(cells)
         values = {cell: _label(plain(cell), markers) for cell in counts}

@@ -7,7 +7,7 @@ import numpy as np
 
 from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.io.listings import only_file
-from hero_flwr.datasets.names import naturally, numbered, plain, trimmed
+from hero_flwr.datasets.names import natural_sorted, numbered, plain, trimmed
 from hero_flwr.datasets.own.table_features import Features, missing_markers, read_features
 from hero_flwr.datasets.own.table_options import SheetOptions, TableOptions
 from hero_flwr.datasets.own.table_sheet import Sheet, read_sheet
@@ -29,7 +29,7 @@ def read(source: Source) -> Dataset:
     by_column = read_features(sheet, columns, options, notes)
     sheet, features = _with_values(sheet, by_column, options, notes)
     (y, class_names), (clients, client_names), (domains, domain_names) = (
-        numbered(spelled_alike(sheet, roles[role], options, notes)) if role in roles else (None, [])
+        numbered(unify_spellings(sheet, roles[role], options, notes)) if role in roles else (None, [])
         for role in _ROLES[:3]
     )
     assert y is not None
@@ -72,7 +72,7 @@ def _feature_columns(sheet: Sheet, roles: dict[str, str], options: TableOptions,
             raise InputError(f"dataset.features lists the label, {roles['label']}. Remove it.")
     else:
         names = sheet.columns.keys() - ignored - set(roles.values())
-        if identifiers := naturally(name for name in names if name.rpartition("_")[2] == "id"):
+        if identifiers := natural_sorted(name for name in names if name.rpartition("_")[2] == "id"):
             notes.append(f"Columns left out as identifiers: {listing(identifiers)}. dataset.features keeps them.")
         names -= set(identifiers)
     if not names:
@@ -80,7 +80,7 @@ def _feature_columns(sheet: Sheet, roles: dict[str, str], options: TableOptions,
             f"{sheet.path} has no column left to learn from. "
             "Check dataset.features, dataset.ignore and dataset.delimiter."
         )
-    return naturally(names)
+    return natural_sorted(names)
 
 
 def _with_roles(sheet: Sheet, roles: dict[str, str], options: TableOptions, notes: list[str]) -> Sheet:
@@ -138,7 +138,7 @@ def _filled(values: np.ndarray, train: int) -> np.ndarray:
     return np.where(np.isnan(values), np.float32(known.mean(dtype=np.float64) if len(known) else 0), values)
 
 
-def spelled_alike(sheet: Sheet, name: str, options: SheetOptions, notes: list[str]) -> list[str]:
+def unify_spellings(sheet: Sheet, name: str, options: SheetOptions, notes: list[str]) -> list[str]:
     """The cells of a column of classes, clients or domains, with one spelling for each."""
     cells = list(map(trimmed, sheet.columns[name]))
     counts = Counter(cells)

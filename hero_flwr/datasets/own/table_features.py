@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hero_flwr.datasets.names import naturally, plain
+from hero_flwr.datasets.names import natural_sorted, plain
 from hero_flwr.datasets.own.table_numbers import find_decimal, parse_number, parse_plain_column
 from hero_flwr.datasets.own.table_options import SheetOptions, TableOptions
 from hero_flwr.datasets.own.table_sheet import Sheet
@@ -72,7 +72,7 @@ def _column(sheet: Sheet, name: str, options: TableOptions, decimal: str, reason
     odd = words if numbers else [word for word in words if _QUANTITY.match(plain(word))]
     if odd:
         raise _not_a_number(sheet, name, odd[0], decimal, reason)
-    categories = naturally({plain(cell) for cell in set(cells)} - markers)
+    categories = natural_sorted({plain(cell) for cell in set(cells)} - markers)
     if len(categories) > min(MAX_CATEGORIES, max(5, len(cells) // 2)):
         raise sheet.error(
             name,
@@ -106,7 +106,7 @@ def _not_a_number(sheet: Sheet, name: str, cell: str, decimal: str, reason: str)
 
 
 def _indicators(sheet: Sheet, name: str, categories: Sequence[str], markers: set[str]) -> Features:
-    known = {category: number for number, category in enumerate(naturally(map(plain, categories)))}
+    known = {category: number for number, category in enumerate(natural_sorted(map(plain, categories)))}
     cells, id_of = sheet.columns[name], {}
     for cell in dict.fromkeys(cells):
         if plain(cell) not in known and plain(cell) not in markers:

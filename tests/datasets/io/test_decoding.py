@@ -13,7 +13,8 @@ from PIL import Image
 
 from hero_flwr import InputError, datasets, files, streams
 from hero_flwr.config import DatasetSettings, StreamSettings
-from hero_flwr.datasets.io import images, progress
+from hero_flwr.datasets import cache
+from hero_flwr.datasets.io import archives, images, progress
 
 KILLED = """
 import os, signal, sys
