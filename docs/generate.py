@@ -1,61 +1,27 @@
-"""Write the pages that are made from the code: python docs/generate.py"""
+"""Write the reference pages that are made from the code: python docs/generate.py"""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
+from typer.main import get_command
+from typer.utils import get_params_from_function
 
+import hero_flwr
+from hero_flwr.cli.main import app
 from hero_flwr.config import Config, Settings
-from hero_flwr.config.base import allowed_range, fields
+from hero_flwr.config.base import allowed_range, fields, source_of
 from hero_flwr.config.reading import flatten
-from hero_flwr.datasets import readers
+from hero_flwr.datasets import Reader, readers
 from hero_flwr.deployment.kits import ServerFile
 from hero_flwr.engine.site_file import SiteFile
 from hero_flwr.methods import Method, methods
+from hero_flwr.models import architectures, groups
 
-SETTINGS = """\
-# Settings
-
-A setting comes from, in rising order: the shared default below, the method's own default, CONFIG, and each
-`KEY=VALUE` in turn. In a file, keys may be nested or dotted. `method: fedprox` is short for `method.name`, and
-likewise for `dataset`, `model` and `engine`. An override that names another method or dataset drops the file's
-other keys in that section. A relative path means the working directory's file, or else the one beside the config.
-A config may have 1 MiB.
-
-A config that serves several methods holds their own keys under `per_method`. The chosen method's part beats the
-rest of the file, and `KEY=VALUE` beats both:
-
-```yaml
-per_method:
-  fedprox: {method.mu: 0.1, train.lr: 0.01}
-```
-
-This page lists the [shared settings](#shared-settings), those of each [dataset](#datasets) and [method](#methods), a
-deployment's [kits](#kits), and the [environment](#environment). A sweep adds [its own keys](sweeps.md#the-config).
-`python docs/generate.py` writes it from the code.
-"""
-ENVIRONMENT = """\
-## Environment
-
-| Variable | Effect |
-|---|---|
-| `HERO_CACHE` | The folder of [prepared datasets](datasets.md#the-cache) |
-| `HERO_OFFLINE=1` | No dataset or pretrained model is downloaded |
-| `HERO_IMAGE`, `HERO_USER` | The image and the user in a kit's [compose file](deployment.md#docker) |
-| `HERO_SAMPLES` | For the tests, a folder of [real data samples](contributing.md#tests) |
-"""
-METHODS = """\
-# Methods
-
-`reference` follows the official code; `adapted` departs from it as its page says. For an `approximation`, some of the
-mechanism could not be checked against a paper or its authors' code, so its results are not that paper's method's.
-Every method runs on static and continual streams, and `train.replay=N` gives it a memory of N samples per client.
-Only some take [graphs](graphs.md).
-To add one, see [own-method.md](own-method.md). `python docs/generate.py` writes this page.
-"""
-FAMILIES = {
+TRACKS = {
     "": "Baselines, HERO-Core, graphs and HtFLlib",
     "personalized": "Personalized",
     "domain": "Domain generalization",
@@ -66,8 +32,20 @@ FAMILIES = {
 }
 
 
+def page(title: str, guide: str, parts: Iterable[str]) -> str:
+    head = [f"# {title}\n", f"`python docs/generate.py` writes this page from the code. See also {guide}.\n"]
+    return "\n".join([*head, *filter(None, parts)])
+
+
+def escaped(text: str) -> str:
+    """Outside code spans, Markdown would take <class> for a tag and * for emphasis."""
+    pieces = re.split(r"(`[^`]*`)", text)
+    pieces[::2] = [piece.replace("<", "&lt;").replace("*", r"\*") for piece in pieces[::2]]
+    return "".join(pieces)
+
+
 def table(heads: list[str], rows: Iterable[list[str]]) -> str:
-    lines = [" | ".join(cell.replace("|", r"\|") for cell in row) for row in (heads, *rows)]
+    lines = [" | ".join(escaped(cell).replace("|", r"\|") for cell in row) for row in (heads, *rows)]
     return "".join([f"| {lines[0]} |\n", f"|{'---|' * len(heads)}\n", *(f"| {line} |\n" for line in lines[1:])])
 
 
@@ -75,56 +53,128 @@ def shown(value: object) -> str:
     return "" if value in (None, "", {}, []) else f"`{json.dumps(value, ensure_ascii=False).strip(chr(34))}`"
 
 
+def listed(names: Iterable[object]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
 def values(field: FieldInfo) -> str:
     kinds = [kind for kind in (field.annotation, *get_args(field.annotation)) if get_origin(kind) is Literal]
-    return ", ".join(f"`{choice}`" for choice in get_args(kinds[0])) if kinds else allowed_range(field)
+    return listed(get_args(kinds[0])) if kinds else allowed_range(field)
 
 
 def keys_of(kind: type[Settings], prefix: str = "") -> str:
-    rows = [
-        [f"`{key}`", "required" if field.is_required() else shown(field.default), values(field), field.description]
-        for key, field in fields(kind, prefix)
-    ]
-    return table(["Key", "Default", "Values", "Meaning"], rows) if rows else ""
+    """A table of settings. It has a column for the sources of the defaults if any of them names one."""
+    found = dict(fields(kind, prefix))
+    heads = ["Key", "Default", "Values", "Meaning"] + ["Source of the default"] * any(map(source_of, found.values()))
+
+    def row(key: str, field: FieldInfo) -> list[str]:
+        default = "required" if field.is_required() else shown(field.default)
+        return [f"`{key}`", default, values(field), field.description or "", source_of(field) or ""][: len(heads)]
+
+    return table(heads, (row(key, field) for key, field in found.items())) if found else ""
 
 
 def method_keys(method: Method) -> list[str]:
+    """The heading is the method's name alone, because other pages link to settings.md#<name>."""
     preferred = ", ".join(shown(f"{key}={value}") for key, value in flatten(method.defaults).items())
-    parts = [keys_of(method.settings, "method."), f"Its own defaults: {preferred}.\n" if preferred else ""]
-    mark = " (approximation)" * (method.fidelity == "approximation")
-    return [f"### [`{method.name}`](methods/{method.name}.md){mark}\n", *filter(None, parts)] if any(parts) else []
+    return [
+        f"### [`{method.name}`](methods/{method.name}.md)\n",
+        "This method is an [approximation](extended.md#approximations).\n" * (method.fidelity == "approximation"),
+        keys_of(method.settings, "method.") or "It has no settings of its own.\n",
+        f"It changes these shared defaults: {preferred}.\n" * bool(preferred),
+    ]
 
 
 def settings_page() -> str:
-    datasets: dict[str, list[str]] = {}
-    for name, reader in readers().items():
-        datasets.setdefault(keys_of(reader.options, "dataset."), []).append(f"`{name}`")
-    parts = [SETTINGS, "## Shared settings\n", keys_of(Config), "## Datasets\n"]
-    parts += [f"### {', '.join(names)}\n\n{keys}" for keys, names in datasets.items() if keys]
-    parts += ["## Methods\n", "Each method's page says where its defaults come from.\n"]
+    parts = ["## Shared settings\n", keys_of(Config), "## Methods\n"]
     parts += [part for method in methods().values() for part in method_keys(method)]
     parts += ["## Kits\n", "### `site.yaml`\n", keys_of(SiteFile), "### `server.yaml`\n", keys_of(ServerFile)]
-    return "\n".join([*parts, ENVIRONMENT])
+    guide = "[how to give settings](running.md#giving-settings) and [each dataset's options](dataset-list.md)"
+    return page("Settings", guide, parts)
 
 
 def method_row(method: Method) -> list[str]:
     relies = ", ".join(key for key, holds in vars(method.assumptions).items() if holds is True)
     needs, learns = ", ".join(method.needs).replace("_", " "), method.assumptions.server_information
     link = f"[`{method.name}`](methods/{method.name}.md)"
-    return [link, method.description, method.scored, needs, relies, learns, method.fidelity]
+    return [link, method.description, method.scored, needs, relies, learns, ", ".join(method.graphs), method.fidelity]
 
 
 def methods_page() -> str:
-    heads = ["Method", "Idea", "Scored model", "Needs", "Relies on", "The server also learns", "Fidelity"]
-    parts = [METHODS]
-    for track, title in FAMILIES.items():
-        parts += [f"## {title}\n", *[f"HERO-Extended's [track](extended.md) `{track}`.\n"] * bool(track)]
+    heads = ["Method", "Idea", "Scored model", "Needs", "Relies on", "The server also learns", "Graphs", "Fidelity"]
+    parts = []
+    for track, title in TRACKS.items():
+        parts += [f"## {title}\n", f"This is HERO-Extended's [track](extended.md) `{track}`.\n" * bool(track)]
         parts.append(table(heads, (method_row(method) for method in methods().values() if method.track == track)))
-    return "\n".join(parts)
+    return page("Methods", "the [glossary](glossary.md) for fidelity, and [writing a method](own-method.md)", parts)
+
+
+def reader_section(reader: Reader) -> list[str]:
+    return [
+        f"## `{reader.name}`\n",
+        escaped(f"{reader.description}." + f" `dataset.path` is {reader.layout}." * bool(reader.layout)) + "\n",
+        keys_of(reader.options, "dataset."),
+    ]
+
+
+def datasets_page() -> str:
+    columns = ["tier", "modality", "scenario", "metric", "how_to_obtain"]
+    rows = [
+        [f"[`{entry['name']}`](#{entry['name']})", *(entry[column] or "" for column in columns)]
+        for entry in hero_flwr.list("datasets")
+    ]
+    parts = [table(["Dataset", "Tier", "Samples", "Default scenario", "Metric", "How to obtain it"], rows)]
+    parts += [part for reader in readers().values() for part in reader_section(reader)]
+    return page("Dataset list", "[public datasets](datasets.md) and [your own data](own-data.md)", parts)
+
+
+def models_page() -> str:
+    single = [[f"`{name}`", ", ".join(item.modalities), item.description] for name, item in architectures().items()]
+    mixed = [
+        [f"`{name}`", listed(group.members), f"`{group.auxiliary or group.members[0]}`"]
+        for name, group in groups().items()
+    ]
+    parts = ["## Architectures\n", table(["Name", "Takes", "Description"], single)]
+    parts += ["## Groups\n", table(["Name", "Members, in order", "Auxiliary model"], mixed)]
+    return page("Model list", "[choosing models](models.md)", parts)
+
+
+def presets_page() -> str:
+    folders: dict[str, list[list[str]]] = {}
+    for entry in hero_flwr.list("presets"):
+        folder = Path(entry["file"]).parent.relative_to(Path(hero_flwr.__file__).resolve().parents[1])
+        folders.setdefault(folder.as_posix(), []).append([f"`{entry['name']}`", entry["description"]])
+    parts = [f"## `{name}`\n\n{table(['Preset', 'Description'], rows)}" for name, rows in sorted(folders.items())]
+    return page("Presets", "[how to give settings](running.md#giving-settings)", parts)
+
+
+def parameter_row(command: Any, parameter: Any) -> list[str]:
+    declared = get_params_from_function(command.callback)[parameter.name].default
+    if parameter.param_type_name == "argument":
+        name = parameter.metavar or parameter.name.upper()
+    else:
+        name = parameter.opts[0] + f" {parameter.type.name.upper()}" * (not parameter.is_flag)
+    default = "required" if parameter.required else shown(str(parameter.default or ""))
+    return [f"`{name}`", default, getattr(declared, "help", None) or ""]
+
+
+def command_sections(command: Any, name: str) -> Iterator[str]:
+    yield f"## `{name}`\n\n{escaped(command.help)}\n"
+    if command.params:
+        yield table(["Argument or flag", "Default", "Meaning"], (parameter_row(command, p) for p in command.params))
+    for word, subcommand in getattr(command, "commands", {}).items():
+        yield from command_sections(subcommand, f"{name} {word}")
 
 
 def pages() -> dict[str, str]:
-    return {"settings.md": settings_page(), "methods.md": methods_page()}
+    return {
+        "commands.md": page("Commands", "[running](running.md)", command_sections(get_command(app), "hero")),
+        "settings.md": settings_page(),
+        "methods.md": methods_page(),
+        "dataset-list.md": datasets_page(),
+        "model-list.md": models_page(),
+        "presets.md": presets_page(),
+    }
 
 
 if __name__ == "__main__":
