@@ -21,6 +21,14 @@ lint: install
 
 install: $(VENV)/.all
 
+.PHONY: docs
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build
+
+$(VENV)/.docs: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[docs]'
+	touch $@
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hero_flwr needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)

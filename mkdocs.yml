@@ -1,0 +1,55 @@
+site_name: hero_flwr
+site_dir: build/site
+strict: true
+use_directory_urls: false
+hooks: [docs/site_hooks.py]
+exclude_docs: |
+  *.py
+  __pycache__/
+
+theme:
+  name: mkdocs
+  highlightjs: false  # the theme would fetch it from another host
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+# methods.md links to each method's page.
+not_in_nav: /methods/
+
+nav:
+  - Home: index.md
+  - Tutorial: tutorial.md
+  - How to:
+      - running.md
+      - reruns.md
+      - streams.md
+      - sweeps.md
+      - reports.md
+      - own-method.md
+      - checking.md
+      - datasets.md
+      - own-data.md
+      - models.md
+      - graphs.md
+      - extended.md
+      - htfl.md
+      - deployment.md
+      - speed.md
+  - Reference:
+      - glossary.md
+      - commands.md
+      - api.md
+      - settings.md
+      - methods.md
+      - presets.md
+      - dataset-list.md
+      - model-list.md
+      - files.md
+      - measurements.md
+  - Development:
+      - architecture.md
+      - contributing.md
