@@ -10,7 +10,7 @@ from common import print_table
 from hero_flwr import streams
 from hero_flwr.config import DatasetSettings, StreamSettings
 from hero_flwr.datasets import Dataset
-from hero_flwr.engine.usage import peak_memory_mb
+from hero_flwr.engine.common.usage import peak_memory_mb
 
 
 def measure(alpha: float) -> list[object]:

@@ -17,7 +17,7 @@ from hero_flwr.config.base import allowed_range, fields, source_of
 from hero_flwr.config.reading import flatten
 from hero_flwr.datasets import Reader, readers
 from hero_flwr.deployment.kits import ServerFile
-from hero_flwr.engine.site_file import SiteFile
+from hero_flwr.engine.client.site_file import SiteFile
 from hero_flwr.methods import Method, methods
 from hero_flwr.models import architectures, groups
 

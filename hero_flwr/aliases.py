@@ -117,6 +117,32 @@ MODULES: dict[str, str] = {
     "datasets.thucnews": "datasets.builtin.thucnews",
     "datasets.tinyimagenet": "datasets.builtin.tinyimagenet",
     # engine, deployment and sweeps
+    "deployment.rehearsal": "deployment.dry_run",
+    "deployment.site": "deployment.supernode",
+    "engine.allocator": "engine.common.allocator",
+    "engine.assay_scores": "engine.client.assay_scores",
+    "engine.board": "engine.server.tensorboard_log",
+    "engine.client_state": "engine.client.state",
+    "engine.compatibility": "engine.server.compatibility",
+    "engine.delivery": "engine.server.delivery",
+    "engine.failures": "engine.common.failures",
+    "engine.folder": "engine.common.folder",
+    "engine.inprocess": "engine.backends.inprocess",
+    "engine.job": "engine.common.job",
+    "engine.journal": "engine.server.journal",
+    "engine.link": "engine.server.link",
+    "engine.loop": "engine.server.rounds",
+    "engine.messenger": "engine.server.messenger",
+    "engine.meter": "engine.server.meter",
+    "engine.node": "engine.client.node",
+    "engine.own_data": "engine.common.own_data",
+    "engine.protocol": "engine.common.protocol",
+    "engine.ray_cluster": "engine.backends.ray_cluster",
+    "engine.resources": "engine.backends.resources",
+    "engine.simulation": "engine.backends.simulation",
+    "engine.site": "engine.client.site",
+    "engine.site_file": "engine.client.site_file",
+    "engine.usage": "engine.common.usage",
 }
 """A module's old path, and its path now."""
 
@@ -214,6 +240,12 @@ NAMES: dict[str, dict[str, str]] = {
     "streams.loader": {"Samples": "streams.loader:RawShard"},
     "streams.molecules": {"StandIn": "streams.molecules:PseudoLabelled", "stand_in": "streams.molecules:pseudo_label"},
     # engine, deployment and sweeps
+    "engine.runner": {
+        "conduct": "engine.runner:execute",
+        "rehearse": "engine.dry_run:disk_needed",
+        "run_on_grid": "engine.flwr_run:run_on_grid",
+    },
+    "sweeps.preparation": {"rehearse_all": "sweeps.preparation:dry_run_all"},
 }
 """By a module's path now: each name that it had, and the `module:name` that has taken its place."""
 
@@ -232,6 +264,7 @@ MEMBERS: dict[str, dict[str, dict[str, str]]] = {
     "strategies.tagfed": {"TagFed": {"teach": "train_group_model"}},
     # datasets and streams
     # engine, deployment and sweeps
+    "flower_internals": {"WorkerQueues": {"in_place_of_the_pump": "replacing_flowers_routing"}},
 }
 """By module and class, as they are named now: the old name of each renamed method or attribute, and its new name.
 

@@ -91,7 +91,7 @@ def quiet() -> Iterator[None]:
 class WorkerQueues(DirectGrid):
     """A Grid that hands messages straight to the workers of Flower's simulation, in the order of their pushing.
 
-    Flower's own pump scans every waiting message for every node, ten times a second, in an order of its own.
+    Flower's own routing scans every waiting message for every node, ten times a second, in an order of its own.
     """
 
     def __init__(self) -> None:
@@ -100,7 +100,7 @@ class WorkerQueues(DirectGrid):
         self._replies: dict[str, Message] = {}
 
     @contextmanager
-    def in_place_of_the_pump(self) -> Iterator[None]:
+    def replacing_flowers_routing(self) -> Iterator[None]:
         from unittest.mock import patch
 
         from flwr.server.superlink.fleet.vce import vce_api

@@ -18,9 +18,9 @@ from hero_flwr.carriers import Parcel, Reply, parcels
 from hero_flwr.clients.base import ClientContext
 from hero_flwr.config.reading import flatten
 from hero_flwr.datasets import Inputs
-from hero_flwr.engine.client_state import ClientState, state_folder
+from hero_flwr.engine.client.state import ClientState, state_folder
 from hero_flwr.engine.experiment import method_settings, resolve_method
-from hero_flwr.engine.journal import read_checkpoint
+from hero_flwr.engine.server.journal import read_checkpoint
 from hero_flwr.files import read
 from hero_flwr.methods import method_for
 from hero_flwr.models import Model, ModelSpec

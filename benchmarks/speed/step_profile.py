@@ -9,7 +9,7 @@ from torch.profiler import profile
 
 from hero_flwr.config import EngineSettings
 from hero_flwr.datasets import Inputs
-from hero_flwr.engine import allocator
+from hero_flwr.engine.common import allocator
 from hero_flwr.models import ModelSpec, build
 from hero_flwr.training import loop
 from hero_flwr.training.data import Batch

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hero_flwr.config.reading import Keys, Source, flatten, gather
-from hero_flwr.engine.failures import explain
+from hero_flwr.engine.common.failures import explain
 from hero_flwr.errors import InputError, RunError
 
 Folder = str | os.PathLike[str]

@@ -42,7 +42,7 @@ def server(kit: Folder, *, note: Note = print) -> None:
 @file_errors()
 def site(kit: Folder, *, wait: float = 300, note: Note = print) -> None:
     """Run a site until interrupted, or until the server has been out of reach for `wait` seconds."""
-    from hero_flwr.deployment.site import keep_connected, read_kit
+    from hero_flwr.deployment.supernode import keep_connected, read_kit
 
     folder = path(kit).absolute()
     opened = read_kit(folder)
@@ -56,7 +56,7 @@ def check(kit: Folder, config: Source = None, **overrides: Any) -> dict[str, str
 
     The data is read only if `config` or site.yaml names its reader.
     """
-    from hero_flwr.deployment.site import check_server, read_kit
+    from hero_flwr.deployment.supernode import check_server, read_kit
 
     folder, keys = path(kit).absolute(), settings(config, overrides)[0]
     opened = read_kit(folder)
@@ -64,7 +64,7 @@ def check(kit: Folder, config: Source = None, **overrides: Any) -> dict[str, str
     answer = check_server(folder, opened)
     found["server"] = f"{opened.server} is trusted, knows this key, and has the same versions"
     if "dataset.name" in keys or "name" in opened.dataset:
-        from hero_flwr.deployment.rehearsal import describe_site
+        from hero_flwr.deployment.dry_run import describe_site
 
         return found | describe_site(opened, keys, own_data=answer["data"] == "own")
     location = opened.dataset.get("path")

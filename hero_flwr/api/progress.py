@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from hero_flwr.engine.link import Runtime
+from hero_flwr.engine.server.link import Runtime
 
 if TYPE_CHECKING:
     from hero_flwr.sweeps import schedule

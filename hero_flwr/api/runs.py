@@ -36,7 +36,7 @@ def run(
 
     from hero_flwr.api.progress import runtime
     from hero_flwr.engine import runner
-    from hero_flwr.engine.folder import default_folder
+    from hero_flwr.engine.common.folder import default_folder
 
     folder = default_folder(experiment) if out is None else path(out)
     with runtime(folder.name if out else experiment.config.method.name.rpartition(":")[2], progress) as watcher:

@@ -23,7 +23,7 @@ from hero_flwr.cli.shared import (
     split,
 )
 from hero_flwr.config.reading import parse_overrides
-from hero_flwr.engine.allocator import keep_freed_memory
+from hero_flwr.engine.common.allocator import keep_freed_memory
 from hero_flwr.errors import HeroError, HeroWarning
 
 MOST_ROWS = 40

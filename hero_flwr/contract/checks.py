@@ -12,9 +12,9 @@ from hero_flwr.config.reading import Keys
 from hero_flwr.contract import suspects
 from hero_flwr.contract.findings import Finding
 from hero_flwr.contract.trials import Outcome, Trials, stream_of
-from hero_flwr.engine import runner
+from hero_flwr.engine.common.failures import explain
+from hero_flwr.engine.dry_run import dry_run
 from hero_flwr.engine.experiment import Experiment
-from hero_flwr.engine.failures import explain
 from hero_flwr.errors import InputError, listing
 from hero_flwr.methods import method_for
 from hero_flwr.streams import Shards
@@ -43,7 +43,7 @@ class Contract:
         """Raises InputError if the method cannot run with these settings at all."""
         self._trials = Trials(given, folder)
         self._experiment = self._trials.experiment({"eval.every": 0}, _CONTINUAL)
-        runner.rehearse(self._experiment, folder)
+        dry_run(self._experiment, folder)
 
     def findings(self, names: Iterable[str]) -> Iterator[Finding]:
         for name in names:
@@ -199,7 +199,8 @@ CHECKS: dict[str, tuple[Callable[[Contract], str], str]] = {
     ),
     "absences": (
         Contract.absences,
-        "The run stops when clients and classes are absent. Assume neither that every class has a row, nor that a client has trained before:",
+        "The run stops when clients and classes are absent. Assume neither that every class has a row, "
+        "nor that a client has trained before:",
     ),
     "uneven": (
         Contract.uneven_streams,

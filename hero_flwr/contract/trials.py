@@ -10,12 +10,13 @@ from pathlib import Path
 from hero_flwr import trees, user_code
 from hero_flwr.config.reading import Keys
 from hero_flwr.contract import suspects
-from hero_flwr.engine import inprocess, provenance, runner, simulation
-from hero_flwr.engine.client_state import ClientState, state_folder
+from hero_flwr.engine import provenance, runner
+from hero_flwr.engine.backends import inprocess, simulation
+from hero_flwr.engine.client.state import ClientState, state_folder
+from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.experiment import Experiment, prepare
-from hero_flwr.engine.job import Job
-from hero_flwr.engine.journal import read_checkpoint
-from hero_flwr.engine.link import Runtime
+from hero_flwr.engine.server.journal import read_checkpoint
+from hero_flwr.engine.server.link import Runtime
 from hero_flwr.errors import HeroWarning
 from hero_flwr.streams import Stream
 

@@ -6,7 +6,7 @@ import yaml
 
 from hero_flwr import files
 from hero_flwr.config.identity import with_code_files
-from hero_flwr.engine.job import Job
+from hero_flwr.engine.common.job import Job
 from hero_flwr.errors import InputError
 from hero_flwr.flower_internals import build_fab
 from hero_flwr.streams.storage import FILES

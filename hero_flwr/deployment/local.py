@@ -6,13 +6,13 @@ from pathlib import Path
 
 import psutil
 
-from hero_flwr.deployment import site, submission
+from hero_flwr.deployment import submission, supernode
 from hero_flwr.deployment.kits import ServerKit, write_kits
 from hero_flwr.deployment.processes import Program, free_port
 from hero_flwr.deployment.server import serving
 from hero_flwr.engine import runner
 from hero_flwr.engine.experiment import Experiment
-from hero_flwr.engine.link import Runtime
+from hero_flwr.engine.server.link import Runtime
 from hero_flwr.errors import InputError, RunError
 
 SITE_BYTES = 600 << 20
@@ -47,7 +47,7 @@ def run(experiment: Experiment, folder: Path, runtime: Runtime, fresh: bool = Fa
         with serving(kit) as superlink:
             try:
                 for name in kit.settings.sites:
-                    nodes[name] = site.start_node(kits / name, site.read_kit(kits / name), patience=120)
+                    nodes[name] = supernode.start_node(kits / name, supernode.read_kit(kits / name), patience=120)
                 submission.submit(kit, experiment, folder)
                 submission.follow(kit, runtime, lambda: _require_running({"the SuperLink": superlink, **nodes}))
             finally:

@@ -16,7 +16,7 @@ from hero_flwr.deployment.gateway import Gateway
 from hero_flwr.deployment.kits import ServerKit
 from hero_flwr.deployment.processes import Program, free_port
 from hero_flwr.deployment.wire import COUNTER_SECONDS, write_counters
-from hero_flwr.engine.job import versions
+from hero_flwr.engine.common.job import versions
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.flower_internals import Control
 

@@ -14,7 +14,7 @@ from hero_flwr.deployment.bundle import bundle
 from hero_flwr.deployment.kits import ServerKit
 from hero_flwr.engine import runner
 from hero_flwr.engine.experiment import Experiment, prepare, prepare_for_own_data
-from hero_flwr.engine.link import Runtime
+from hero_flwr.engine.server.link import Runtime
 from hero_flwr.errors import InputError, RunError
 
 RESUME = "Finished rounds are saved, and the same command resumes."

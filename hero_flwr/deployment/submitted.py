@@ -10,14 +10,14 @@ from flwr.serverapp import Grid
 
 from hero_flwr import files
 from hero_flwr.deployment.wire import COUNTER_SECONDS, WireLog
-from hero_flwr.engine.apps import server_app
-from hero_flwr.engine.failures import explain
-from hero_flwr.engine.link import Runtime
+from hero_flwr.engine.backends.flower_apps import server_app
+from hero_flwr.engine.common.failures import explain
+from hero_flwr.engine.server.link import Runtime
 
 
 def _main(grid: Grid, context: Context) -> None:
     from hero_flwr.deployment.kits import ServerKit
-    from hero_flwr.engine.folder import locked
+    from hero_flwr.engine.common.folder import locked
 
     folder, kit = Path(str(context.run_config["out"])), ServerKit.read(Path(os.environ["HERO_SERVER_KIT"]))
     status: dict[str, Any] = {"run": str(context.run_id), "state": "running", "notes": [], "progress": None}
@@ -35,8 +35,9 @@ def _main(grid: Grid, context: Context) -> None:
 
         try:
             publish()
-            from hero_flwr.engine import loop, runner
-            from hero_flwr.engine.job import Job
+            from hero_flwr.engine import runner
+            from hero_flwr.engine.common.job import Job
+            from hero_flwr.engine.server import rounds
 
             job = Job.read(folder)
             runtime = Runtime(
@@ -46,7 +47,7 @@ def _main(grid: Grid, context: Context) -> None:
                 note=lambda text: publish(notes=[*status["notes"], text]),
             )
             try:
-                loop.serve(grid, job, runtime)
+                rounds.serve(grid, job, runtime)
                 time.sleep(3 * COUNTER_SECONDS)
             finally:
                 wire.write()

@@ -1,65 +1,16 @@
-"""The ServerApp and the ClientApp. Every engine runs these two; `flwr run` finds them as `server` and `client`."""
+"""The entry points that `flwr run` finds as `server` and `client`."""
 
-import gc
-import importlib
-import logging
-import os
-from collections.abc import Callable, Mapping
-from pathlib import Path
-
-from flwr.app import Context, Message
-from flwr.clientapp import ClientApp
-from flwr.serverapp import Grid, ServerApp
+from flwr.app import Context
+from flwr.serverapp import Grid
 
 from hero_flwr import offline
-from hero_flwr.engine import allocator
-
-
-def server_app(main: Callable[[Grid, Context], None]) -> ServerApp:
-    app = ServerApp()
-    app.main()(main)
-    return app
-
-
-def client_app(folder: Path | None = None, environment: Mapping[str, str] | None = None) -> ClientApp:
-    """`folder` holds the job; without it, the run config's `out` does. `environment` is for Ray's workers."""
-
-    def handle(message: Message, context: Context) -> Message:
-        if environment is not None:
-            os.environ.update(environment)
-            allocator.keep_freed_memory()
-            logging.getLogger("flwr").setLevel(logging.ERROR)  # or each worker warns of its orderly end
-        if "site" in context.node_config:
-            _import_without_collecting("hero_flwr.engine.node")
-        from hero_flwr.engine.node import reply_to
-
-        job = folder or _run_folder(context)
-        return Message(reply_to(message.content, job, context.node_config), reply_to=message)
-
-    app = ClientApp()
-    for register in (app.train, app.evaluate, app.query):
-        register()(handle)
-    return app
-
-
-def _import_without_collecting(module: str) -> None:
-    """A deployed site imports torch for every message, and garbage collection is a fifth of that time."""
-    gc.disable()
-    try:
-        importlib.import_module(module)
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-def _run_folder(context: Context) -> Path:
-    return Path(str(context.run_config["out"]) or f"runs/flwr-{context.run_id}").absolute()
+from hero_flwr.engine.backends.flower_apps import client_app, run_folder, server_app
 
 
 def _from_run_config(grid: Grid, context: Context) -> None:
-    from hero_flwr.engine.runner import run_on_grid
+    from hero_flwr.engine.flwr_run import run_on_grid
 
-    run_on_grid(grid, context.run_config, _run_folder(context))
+    run_on_grid(grid, context.run_config, run_folder(context))
 
 
 offline.confine_flower_simulation()

@@ -14,16 +14,17 @@ from safetensors.torch import save
 
 from hero_flwr import datasets, files, integrity, lookup, streams
 from hero_flwr.carriers import Parcel
-from hero_flwr.engine import export_graphs, loop
-from hero_flwr.engine.client_state import ClientState
+from hero_flwr.engine import export_graphs
+from hero_flwr.engine.client.node import open_site
+from hero_flwr.engine.client.site import Site
+from hero_flwr.engine.client.site_file import read_site_file
+from hero_flwr.engine.client.state import ClientState
+from hero_flwr.engine.common.job import Job
+from hero_flwr.engine.common.protocol import EVAL, Description, Request
 from hero_flwr.engine.experiment import require_same_data
-from hero_flwr.engine.job import Job
-from hero_flwr.engine.journal import read_checkpoint, read_sites
-from hero_flwr.engine.node import open_site
-from hero_flwr.engine.protocol import EVAL, Description, Request
 from hero_flwr.engine.runner import is_finished
-from hero_flwr.engine.site import Site
-from hero_flwr.engine.site_file import read_site_file
+from hero_flwr.engine.server import rounds
+from hero_flwr.engine.server.journal import read_checkpoint, read_sites
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.streams import ClientStream
 from hero_flwr.training.evaluation import StandalonePredictor
@@ -58,9 +59,9 @@ def _export(job: Job, folder: Path, out: Path, site_kit: Path | None) -> None:
     for site in sites:
         if descriptions[site.client].code not in ("", site.own_code):
             raise InputError(f"The code that {site.name}'s site.yaml names has changed since the run. Restore it.")
-    strategy, context = loop.make_strategy(job, stream.plan, descriptions, checkpoint["strategy"])
+    strategy, context = rounds.make_strategy(job, stream.plan, descriptions, checkpoint["strategy"])
     context.stage, context.round = stream.plan.stages - 1, checkpoint["round"]
-    carriers = loop.evaluation_carriers(job, strategy)
+    carriers = rounds.evaluation_carriers(job, strategy)
     request = Request(exchange=EVAL, stage=context.stage, round=context.round)
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export", dir=out) as scratch:

@@ -144,7 +144,7 @@ def read_copy(folder: Path, record: Mapping[str, Any] | None) -> Code:
 @cache
 def library_commit() -> str | None:
     """From the library's checkout, with `-dirty` if its code has edits; else from an installation by git URL."""
-    package = Path(__file__).resolve().parents[len(__package__.split(".")) - 1]
+    package = Path(__file__).resolve().parents[1]
 
     def git(*arguments: str) -> str:
         return subprocess.check_output(["git", "--no-optional-locks", *arguments], cwd=package.parent, text=True)

@@ -11,8 +11,8 @@ from typing import Any
 from hero_flwr import datasets, files, lookup
 from hero_flwr.config import Config, EngineSettings
 from hero_flwr.config.reading import Keys, Source, flatten, gather, layered, method_part, read
-from hero_flwr.engine.board import require_tensorboard
 from hero_flwr.engine.experiment import require_own_method, resolve_method
+from hero_flwr.engine.server.tensorboard_log import require_tensorboard
 from hero_flwr.errors import HeroWarning, InputError, suggest
 from hero_flwr.methods import method_for, methods
 from hero_flwr.sweeps import axes

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from hero_flwr import files
+from hero_flwr.engine.common.folder import FRESH, differences, has_begun, set_aside, what_differs
 from hero_flwr.engine.experiment import Experiment
-from hero_flwr.engine.folder import FRESH, differences, has_begun, set_aside, what_differs
-from hero_flwr.engine.runner import require_whole_state
+from hero_flwr.engine.state_files import require_whole_state
 from hero_flwr.errors import HeroError, HeroWarning, InputError
 from hero_flwr.sweeps.jobs import SweepJob, essence, place
 

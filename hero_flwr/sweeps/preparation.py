@@ -8,9 +8,9 @@ from pathlib import Path
 from hero_flwr import datasets, files, streams
 from hero_flwr.config.identity import identity
 from hero_flwr.datasets import Dataset
+from hero_flwr.engine.dry_run import disk_needed
 from hero_flwr.engine.experiment import Experiment, stream_settings
 from hero_flwr.engine.provenance import Provenance, capture
-from hero_flwr.engine.runner import rehearse
 from hero_flwr.errors import InputError
 from hero_flwr.sweeps.jobs import SweepJob
 
@@ -63,7 +63,7 @@ def write_streams(jobs: Sequence[SweepJob], data: Data, root: Path) -> int:
     return len(first)
 
 
-def rehearse_all(jobs: Sequence[SweepJob], data: Data, root: Path) -> dict[SweepJob, int]:
+def dry_run_all(jobs: Sequence[SweepJob], data: Data, root: Path) -> dict[SweepJob, int]:
     """Refuse what cannot work, trying one job of each kind. Returns the disk that each job's state will need."""
     by_kind: dict[str, int] = {}
     sizes = {}
@@ -74,7 +74,7 @@ def rehearse_all(jobs: Sequence[SweepJob], data: Data, root: Path) -> dict[Sweep
             experiment = Experiment(job.config, job.given, data.of(job), streams.load(root / job.stream_folder))
             with _blamed(job):
                 try:
-                    by_kind[kind] = rehearse(experiment, root / job.folder)
+                    by_kind[kind] = disk_needed(experiment, root / job.folder)
                 except InputError:
                     raise
                 except Exception:  # a bug in one method: its jobs will fail with it, and the others run

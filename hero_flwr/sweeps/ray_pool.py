@@ -7,7 +7,7 @@ from typing import Any
 import ray
 
 from hero_flwr.config import EngineSettings
-from hero_flwr.engine import ray_cluster, resources, simulation
+from hero_flwr.engine.backends import ray_cluster, resources, simulation
 from hero_flwr.errors import RunError
 from hero_flwr.sweeps.jobs import SweepJob
 from hero_flwr.sweeps.schedule import Schedule

@@ -4,8 +4,8 @@ import warnings
 from pathlib import Path
 
 from hero_flwr import files
-from hero_flwr.engine.board import Board
-from hero_flwr.engine.cautions import cautions
+from hero_flwr.engine.common.cautions import cautions
+from hero_flwr.engine.server.tensorboard_log import Board
 from hero_flwr.errors import HeroWarning
 from hero_flwr.sweeps import preparation, tuning
 from hero_flwr.sweeps.grid import Grid
@@ -26,7 +26,7 @@ def run(grid: Grid, root: Path, watcher: Watcher, fresh: bool = False) -> Path |
         trials = [trial for job in left if not job.tuned for trial in job.trials]  # finished ones as well
         streams = preparation.write_streams([*left, *dict.fromkeys(trials)], data, root)
         tuning.require_unseen_test_data(left, root)
-        sizes = preparation.rehearse_all(left, data, root)
+        sizes = preparation.dry_run_all(left, data, root)
         if grid.keep_state:
             preparation.require_room(sizes, root)
         for text in dict.fromkeys(text for job in grid.jobs for text in cautions(job.config, job.method)):

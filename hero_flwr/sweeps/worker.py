@@ -15,10 +15,10 @@ import torch
 from hero_flwr import datasets, files, streams
 from hero_flwr.config import Config
 from hero_flwr.engine import runner
+from hero_flwr.engine.common.failures import explain
 from hero_flwr.engine.experiment import Experiment, require_same_data
-from hero_flwr.engine.failures import explain
-from hero_flwr.engine.link import Runtime
 from hero_flwr.engine.provenance import Provenance
+from hero_flwr.engine.server.link import Runtime
 from hero_flwr.errors import HeroWarning
 
 PROGRESS_SECONDS = 0.5

@@ -14,7 +14,7 @@ from torch import nn
 
 from hero_flwr import RunError, trees
 from hero_flwr.carriers import Arrays, CarrierError, Prototypes, Reply, Samples, Weights, records
-from hero_flwr.engine import meter
+from hero_flwr.engine.server import meter
 from hero_flwr.flower_internals import ensure_identity
 
 any_array = arrays.arrays(

@@ -10,10 +10,11 @@ from support import QUICK, outcome
 
 import hero_flwr
 from hero_flwr import RunError
-from hero_flwr.engine import loop, runner
+from hero_flwr.engine import runner
+from hero_flwr.engine.client.node import reply_to
 from hero_flwr.engine.experiment import prepare
-from hero_flwr.engine.link import Runtime
-from hero_flwr.engine.node import reply_to
+from hero_flwr.engine.server import rounds
+from hero_flwr.engine.server.link import Runtime
 from hero_flwr.flower_internals import FIRST_NODE, DirectGrid
 
 KEYS = QUICK | {"method.name": "fedproto", "train.replay": 4, "stream.train_per_class": 20}
@@ -90,7 +91,7 @@ def deploy(tmp_path):
             f"faults.{key}": value for key, value in ({"max_reply_mb": 1, "join_timeout": 5} | faults).items()
         }
         runtime, folder = Runtime(list("abcd"), poll=0.01), tmp_path / "deployed"
-        runner.conduct(prepare(keys), folder, lambda job: loop.serve(Network(folder, fault), job, runtime))
+        runner.execute(prepare(keys), folder, lambda job: rounds.serve(Network(folder, fault), job, runtime))
         return hero_flwr.Result(folder)
 
     return deployed

@@ -10,7 +10,7 @@ from support import ROOT, hero
 
 import hero_flwr
 from hero_flwr import InputError
-from hero_flwr.engine.site_file import read_site_file
+from hero_flwr.engine.client.site_file import read_site_file
 
 COMPOSE = yaml.safe_load((ROOT / "docker" / "compose.yaml").read_text())["services"]
 

@@ -27,8 +27,8 @@ from hero_flwr.cli.main import app
 from hero_flwr.cli.shared import split
 from hero_flwr.config import validate
 from hero_flwr.config.reading import SWEEP_SECTIONS, gather, nest, read
+from hero_flwr.engine.client.site_file import SiteFile
 from hero_flwr.engine.experiment import resolve_method
-from hero_flwr.engine.site_file import SiteFile
 from hero_flwr.errors import InputError
 
 DOCS = ROOT / "docs"

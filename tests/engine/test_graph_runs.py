@@ -10,8 +10,8 @@ from support import OWN_METHOD, outcome
 import hero_flwr
 from hero_flwr import InputError, datasets, files, streams
 from hero_flwr.config import DatasetSettings
+from hero_flwr.engine.common.own_data import site_stream
 from hero_flwr.engine.experiment import prepare_for_own_data
-from hero_flwr.engine.own_data import site_stream
 from hero_flwr.methods import methods
 from hero_flwr.streams import ClientStream
 from hero_flwr.training.assays import average_precisions

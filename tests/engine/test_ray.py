@@ -29,7 +29,7 @@ from support import (
 
 import hero_flwr
 from hero_flwr import offline
-from hero_flwr.engine import ray_cluster
+from hero_flwr.engine.backends import ray_cluster
 
 pytestmark = pytest.mark.slow
 ON_RAY = QUICK | {"engine.name": "ray"}

@@ -1,7 +1,7 @@
 import pytest
 
 from hero_flwr.config import EngineSettings
-from hero_flwr.engine.resources import Shares, divide
+from hero_flwr.engine.backends.resources import Shares, divide
 
 
 @pytest.mark.parametrize(

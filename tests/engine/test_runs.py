@@ -15,8 +15,8 @@ from support import FIXTURES, OWN_METHOD, QUICK, client_states, hero, outcome, p
 
 import hero_flwr
 from hero_flwr import InputError, RunError, files, streams
-from hero_flwr.engine.folder import locked
-from hero_flwr.engine.journal import read_checkpoint
+from hero_flwr.engine.common.folder import locked
+from hero_flwr.engine.server.journal import read_checkpoint
 
 TALKATIVE, FAULTY = (f"{FIXTURES}/probes.py:{name}" for name in ("TALKATIVE", "FAULTY"))
 HEADERS = {

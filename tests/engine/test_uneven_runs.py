@@ -10,9 +10,9 @@ from support import FIXTURES, client_states, outcome, rounds_done
 import hero_flwr
 from hero_flwr import InputError, datasets, files, streams
 from hero_flwr.config import DatasetSettings
-from hero_flwr.engine import own_data
+from hero_flwr.engine.common import own_data
 from hero_flwr.engine.experiment import prepare_for_own_data
-from hero_flwr.engine.journal import Journal, read_checkpoint
+from hero_flwr.engine.server.journal import Journal, read_checkpoint
 
 UNEVEN = {"clients": 3, "tasks": 3, "rounds": 1, "rho": 1.0, "skip": 0.2, "slowdown": 1.7, "train_per_class": 12}
 NOTING = {"method": {"name": f"{FIXTURES}/task_log.py:METHOD"}, "stream": UNEVEN | {"participation": 0.4}}

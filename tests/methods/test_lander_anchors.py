@@ -10,7 +10,7 @@ from support import outcome
 
 import hero_flwr
 from hero_flwr import InputError, files
-from hero_flwr.engine.journal import read_checkpoint
+from hero_flwr.engine.server.journal import read_checkpoint
 from hero_flwr.methods.lander import anchor_files
 from hero_flwr.methods.lander.anchors import load_anchors
 

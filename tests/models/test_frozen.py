@@ -14,7 +14,7 @@ import hero_flwr
 from hero_flwr import InputError, datasets, files
 from hero_flwr.config import DatasetSettings, ModelSettings
 from hero_flwr.datasets import Inputs
-from hero_flwr.engine import site
+from hero_flwr.engine.client import site
 from hero_flwr.models import FrozenViT, ModelSpec, assign, backbones, build, building
 
 GREY = Inputs("image", (1, 8, 8), 3)

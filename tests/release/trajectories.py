@@ -23,7 +23,7 @@ from graph_support import write_table
 from release import cases
 
 import hero_flwr
-from hero_flwr.engine.journal import read_checkpoint
+from hero_flwr.engine.server.journal import read_checkpoint
 
 RECORDED = Path(__file__).with_name("recorded")
 STREAM_FILES = ("tasks", "client_shards", "orders", "participation")

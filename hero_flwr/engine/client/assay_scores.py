@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from hero_flwr.engine.job import Job
-from hero_flwr.engine.protocol import TRAIN, Request
+from hero_flwr.engine.common.job import Job
+from hero_flwr.engine.common.protocol import TRAIN, Request
 from hero_flwr.streams import ClientStream, molecules
 from hero_flwr.training.data import Shard
 from hero_flwr.training.evaluation import assay_precisions

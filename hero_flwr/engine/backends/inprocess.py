@@ -4,10 +4,11 @@ import dataclasses
 
 from flwr.app import Context, Message, RecordDict
 
-from hero_flwr.engine import loop, node
-from hero_flwr.engine.apps import client_app, server_app
-from hero_flwr.engine.job import Job
-from hero_flwr.engine.link import Runtime
+from hero_flwr.engine.backends.flower_apps import client_app, server_app
+from hero_flwr.engine.client import node
+from hero_flwr.engine.common.job import Job
+from hero_flwr.engine.server import rounds
+from hero_flwr.engine.server.link import Runtime
 from hero_flwr.flower_internals import FIRST_NODE, SERVER_NODE, DirectGrid
 
 
@@ -19,5 +20,5 @@ def run(job: Job, runtime: Runtime) -> None:
         target = message.metadata.dst_node_id
         return client(message, Context(0, target, {"partition-id": target - FIRST_NODE}, RecordDict(), {}))
 
-    server = server_app(lambda grid, _: loop.serve(grid, job, dataclasses.replace(runtime, serial=True)))
+    server = server_app(lambda grid, _: rounds.serve(grid, job, dataclasses.replace(runtime, serial=True)))
     server(DirectGrid(range(job.config.stream.clients or 0), handle), Context(0, SERVER_NODE, {}, RecordDict(), {}))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hero_flwr.config import EngineSettings
-from hero_flwr.engine.journal import COLUMNS
+from hero_flwr.engine.server.journal import COLUMNS
 from hero_flwr.errors import InputError
 
 Point = tuple[int, str]

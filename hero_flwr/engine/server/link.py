@@ -10,7 +10,7 @@ from flwr.serverapp import Grid
 
 from hero_flwr.carriers import CarrierError, records
 from hero_flwr.config.sections import FaultSettings
-from hero_flwr.engine.protocol import DESCRIBE, Description, Failure, Request, label, parse
+from hero_flwr.engine.common.protocol import DESCRIBE, Description, Failure, Request, label, parse
 from hero_flwr.errors import InputError, RunError, listing
 
 Event = Callable[[int | None, str, str], None]

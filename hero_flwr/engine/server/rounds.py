@@ -9,15 +9,17 @@ from flwr.serverapp import Grid
 
 from hero_flwr import seeds, streams
 from hero_flwr.carriers import Carriers
-from hero_flwr.engine import compatibility, own_data, provenance
-from hero_flwr.engine.failures import explain
-from hero_flwr.engine.job import Job
-from hero_flwr.engine.journal import Journal, read_checkpoint, read_sites, write_sites
-from hero_flwr.engine.link import Interrupted, Link, Runtime
-from hero_flwr.engine.messenger import Ledger, Messenger
-from hero_flwr.engine.protocol import Description, label
-from hero_flwr.engine.saved_strategy import SavedStrategy
-from hero_flwr.engine.usage import peak_memory_mb
+from hero_flwr.engine import provenance
+from hero_flwr.engine.common import own_data
+from hero_flwr.engine.common.failures import explain
+from hero_flwr.engine.common.job import Job
+from hero_flwr.engine.common.protocol import Description, label
+from hero_flwr.engine.common.usage import peak_memory_mb
+from hero_flwr.engine.server import compatibility
+from hero_flwr.engine.server.journal import Journal, read_checkpoint, read_sites, write_sites
+from hero_flwr.engine.server.link import Interrupted, Link, Runtime
+from hero_flwr.engine.server.messenger import Ledger, Messenger
+from hero_flwr.engine.server.saved_strategy import SavedStrategy
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.strategies.base import ServerContext, Strategy
 from hero_flwr.streams import Plan

@@ -13,8 +13,8 @@ from hero_flwr.deployment import credentials
 from hero_flwr.deployment.gateway import CHECK_PATH
 from hero_flwr.deployment.kits import require_files, split_address
 from hero_flwr.deployment.processes import Program, free_port
-from hero_flwr.engine.job import require_same_versions
-from hero_flwr.engine.site_file import SiteFile, read_site_file
+from hero_flwr.engine.client.site_file import SiteFile, read_site_file
+from hero_flwr.engine.common.job import require_same_versions
 from hero_flwr.errors import InputError, RunError
 
 AHEAD_SECONDS, BEHIND_SECONDS = 5, 300

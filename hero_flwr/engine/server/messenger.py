@@ -9,11 +9,11 @@ from typing import Any
 from flwr.app import RecordDict
 
 from hero_flwr.carriers import Carrier, CarrierError, Carriers, ClassRows, Parcel, Reply, records
-from hero_flwr.engine import meter
-from hero_flwr.engine.delivery import Delivery
-from hero_flwr.engine.journal import Journal
-from hero_flwr.engine.link import Link
-from hero_flwr.engine.protocol import DESCRIBE, EVAL, TRAIN, Answer, Request, Usage, parse, site_mark
+from hero_flwr.engine.common.protocol import DESCRIBE, EVAL, TRAIN, Answer, Request, Usage, parse, site_mark
+from hero_flwr.engine.server import meter
+from hero_flwr.engine.server.delivery import Delivery
+from hero_flwr.engine.server.journal import Journal
+from hero_flwr.engine.server.link import Link
 from hero_flwr.errors import RunError
 from hero_flwr.streams import Plan
 

@@ -8,8 +8,8 @@ import numpy as np
 from hero_flwr import files
 from hero_flwr.config import Config, StreamSettings
 from hero_flwr.datasets import Dataset, graphs
-from hero_flwr.engine.job import Job
-from hero_flwr.engine.protocol import Description, OwnData
+from hero_flwr.engine.common.job import Job
+from hero_flwr.engine.common.protocol import Description, OwnData
 from hero_flwr.errors import InputError, listing
 from hero_flwr.streams import ClientStream, Plan, Shards, Stream, audit, generation, molecules, uneven
 

@@ -13,13 +13,14 @@ from hero_flwr import datasets, files, streams
 from hero_flwr.carriers import records
 from hero_flwr.config import Config, ModelSettings, validate
 from hero_flwr.datasets import Dataset
-from hero_flwr.engine import own_data, provenance, usage
+from hero_flwr.engine import provenance
+from hero_flwr.engine.client.site import Site
+from hero_flwr.engine.client.site_file import SiteFile, read_site_file
+from hero_flwr.engine.common import own_data, usage
+from hero_flwr.engine.common.failures import explain
+from hero_flwr.engine.common.job import Job, require_same_versions
+from hero_flwr.engine.common.protocol import DESCRIBE, Failure, Request, parse
 from hero_flwr.engine.experiment import require_same_data
-from hero_flwr.engine.failures import explain
-from hero_flwr.engine.job import Job, require_same_versions
-from hero_flwr.engine.protocol import DESCRIBE, Failure, Request, parse
-from hero_flwr.engine.site import Site
-from hero_flwr.engine.site_file import SiteFile, read_site_file
 from hero_flwr.errors import InputError
 from hero_flwr.models import ModelSpec, assign
 from hero_flwr.streams import ClientStream, Stream

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hero_flwr import files, lookup
-from hero_flwr.engine.job import Job
-from hero_flwr.engine.protocol import Description, label
+from hero_flwr.engine.common.job import Job
+from hero_flwr.engine.common.protocol import Description, label
 from hero_flwr.errors import InputError, listing
 from hero_flwr.methods import Method, methods
 from hero_flwr.models import assign, build

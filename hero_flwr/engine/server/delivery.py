@@ -10,8 +10,8 @@ from typing import Generic, TypeVar
 from flwr.app import Message, RecordDict
 
 from hero_flwr.carriers import CarrierError, records
-from hero_flwr.engine.link import Link, Sent
-from hero_flwr.engine.protocol import Failure, parse
+from hero_flwr.engine.common.protocol import Failure, parse
+from hero_flwr.engine.server.link import Link, Sent
 from hero_flwr.errors import RunError, listing
 
 T = TypeVar("T")

@@ -10,10 +10,10 @@ from typing import Any
 from hero_flwr import files, lookup, seeds
 from hero_flwr.carriers import Parcel, parcels
 from hero_flwr.clients.base import Client, ClientContext
-from hero_flwr.engine.assay_scores import AssayScores, scores_local_model, scores_official_split
-from hero_flwr.engine.client_state import ClientState, prune, state_folder
-from hero_flwr.engine.job import Job, versions
-from hero_flwr.engine.protocol import EVAL, Answer, Description, ModelFacts, OwnData, Request, site_mark
+from hero_flwr.engine.client.assay_scores import AssayScores, scores_local_model, scores_official_split
+from hero_flwr.engine.client.state import ClientState, prune, state_folder
+from hero_flwr.engine.common.job import Job, versions
+from hero_flwr.engine.common.protocol import EVAL, Answer, Description, ModelFacts, OwnData, Request, site_mark
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.models import ModelSpec, assign
 from hero_flwr.streams import ClientStream, RawShard

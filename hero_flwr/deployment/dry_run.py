@@ -2,10 +2,10 @@
 
 from hero_flwr import datasets
 from hero_flwr.config.reading import Keys
+from hero_flwr.engine.client.node import own_model
+from hero_flwr.engine.client.site_file import SiteFile
+from hero_flwr.engine.common.own_data import site_labels
 from hero_flwr.engine.experiment import resolve_method
-from hero_flwr.engine.node import own_model
-from hero_flwr.engine.own_data import site_labels
-from hero_flwr.engine.site_file import SiteFile
 from hero_flwr.errors import listing
 from hero_flwr.models import build
 from hero_flwr.training.runtime import choose_device

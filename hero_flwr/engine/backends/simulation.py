@@ -12,10 +12,11 @@ from flwr.serverapp import Grid
 
 from hero_flwr import flower_internals
 from hero_flwr.config import Config, EngineSettings
-from hero_flwr.engine import loop, ray_cluster, resources
-from hero_flwr.engine.apps import client_app, server_app
-from hero_flwr.engine.job import Job
-from hero_flwr.engine.link import Runtime
+from hero_flwr.engine.backends import ray_cluster, resources
+from hero_flwr.engine.backends.flower_apps import client_app, server_app
+from hero_flwr.engine.common.job import Job
+from hero_flwr.engine.server import rounds
+from hero_flwr.engine.server.link import Runtime
 from hero_flwr.errors import InputError, RunError
 
 
@@ -41,7 +42,7 @@ def run(job: Job, runtime: Runtime) -> None:
 
     def main(grid: Grid, _: Context) -> None:
         try:
-            loop.serve(queues or grid, job, runtime)
+            rounds.serve(queues or grid, job, runtime)
             finished.set()
         except BaseException as error:  # raised again in the main thread, where Flower would wrap it
             failures.append(error)
@@ -57,7 +58,7 @@ def run(job: Job, runtime: Runtime) -> None:
         gpus = f", {shares.gpus:g} GPUs each" if shares.gpus else ""
         runtime.note(f"Ray runs {clients} clients on {shares.workers} worker{'s' * (shares.workers > 1)}{gpus}.")
         try:
-            with queues.in_place_of_the_pump() if queues else nullcontext():
+            with queues.replacing_flowers_routing() if queues else nullcontext():
                 apps = server_app(main), client_app(job.folder, home)
                 flower_internals.simulate(*apps, clients, shares.cpus, shares.gpus)
         except Exception as error:

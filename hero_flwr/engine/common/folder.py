@@ -1,24 +1,22 @@
 """The run folder: one run at a time, and never two experiments in one."""
 
-import dataclasses
 import itertools
 import time
 import uuid
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 from hero_flwr import datasets, files, integrity, streams
-from hero_flwr.config import Config, TrainSettings
-from hero_flwr.config.base import source_of
+from hero_flwr.config import Config
 from hero_flwr.config.identity import identity
 from hero_flwr.config.reading import Keys, flatten
 from hero_flwr.engine import provenance
-from hero_flwr.engine.cautions import cautions
+from hero_flwr.engine.common.cautions import cautions
+from hero_flwr.engine.common.job import Job, versions
+from hero_flwr.engine.common.method_card import method_card
 from hero_flwr.engine.experiment import Experiment, method_settings, require_same_data
-from hero_flwr.engine.job import Job, versions
 from hero_flwr.errors import InputError
-from hero_flwr.methods import Method, method_for, methods
+from hero_flwr.methods import Method, method_for
 
 FRESH = "To start again, add --fresh (fresh=True in Python), which sets the old results aside."
 
@@ -82,7 +80,7 @@ def open_run(folder: Path, experiment: Experiment) -> Job:
         files.write_json(folder / "run.json", record, indent=2)
         if experiment.stream:
             streams.save(experiment.stream, folder / "stream")
-        files.write_yaml(folder / "method.yaml", _method_card(method, experiment))
+        files.write_yaml(folder / "method.yaml", method_card(method, experiment))
     if (folder / "results.csv").exists():
         return Job(folder, record["id"], record["own_data"], config, method, method_settings(method, config))
     if "code" in record:  # again on a resume, since the files may have moved, or have other comments
@@ -143,37 +141,3 @@ def differences(then: Keys, now: Keys, method: Method) -> list[str]:
 
 def _defaults_of(method: Method) -> Keys:
     return flatten({"method": {name: field.default for name, field in method.settings.model_fields.items()}})
-
-
-def _method_card(method: Method, experiment: Experiment) -> dict[str, Any]:
-    """method.yaml: what the method assumes, and where each hyperparameter's value came from."""
-    from hero_flwr.models.frozen import uses_frozen  # it imports torch, which a sweep's own process can do without
-
-    config, preferred = experiment.config, flatten(method.defaults)
-    hyperparameters = {}
-    for section, kind, values in (
-        ("method", method.settings, config.method.options),
-        ("train", TrainSettings, config.train.model_dump()),
-    ):
-        for name, field in kind.model_fields.items():
-            key = f"{section}.{name}"
-            source = source_of(field) or (
-                "the method's default" if key in preferred or section == "method" else "the shared default"
-            )
-            if any(given == key or given.startswith(f"{key}.") for given in experiment.given):
-                source = "set for this run"
-            hyperparameters[key] = {"value": values[name], "meaning": field.description, "source": source}
-            if key in experiment.tuned:
-                hyperparameters[key] |= {"source": "tuned on the validation split", "tuned": experiment.tuned[key]}
-    assumptions = dataclasses.replace(method.assumptions, replay=method.assumptions.replay or config.train.replay > 0)
-    if uses_frozen(config.model):
-        assumptions = dataclasses.replace(assumptions, pretrained=True)
-    facts = method.facts() | {
-        "assumptions": dataclasses.asdict(assumptions),
-        "own": method is not methods().get(method.name),
-        "replay_method": method.assumptions.replay,
-    }
-    modality = (experiment.dataset or datasets.reader_for(config.dataset.name)).modality
-    if adaptation := method.adaptations.get(modality):
-        facts |= {"adaptation": adaptation, "description": f"{method.description} ({adaptation})"}
-    return {**facts, "hyperparameters": hyperparameters}

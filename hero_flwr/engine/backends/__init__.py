@@ -1,0 +1,1 @@
+"""What carries messages between the server and the clients in a simulation: a plain call, or Ray."""
