@@ -4,14 +4,19 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --no-compile --constraint constraints.txt
 # pip would compile on one core, and every package's own tests too. Some of torch's files are for a newer Python.
 COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib hero_flwr || true
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint install
+.PHONY: demo test test-all lint install
 
 demo: $(VENV)/.core
 	$(BIN)/hero demo
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m 'not exhaustive'
+
+# What `test` leaves out: every method under every check and on every engine.
+test-all: install
+	$(PYTEST) -m exhaustive
 
 lint: install
 	$(BIN)/ruff check .

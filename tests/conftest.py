@@ -42,3 +42,10 @@ def run(tmp_path):
         return hero_flwr.run(QUICK, out=tmp_path / name, **overrides)
 
     return small_run
+
+
+@pytest.fixture
+def no_pages(monkeypatch):
+    """For many small runs whose pages nobody reads. Drawing would be a third of their time."""
+    monkeypatch.setattr("hero_flwr.reports.page.render", lambda *_: "")
+    monkeypatch.setattr("os.fsync", lambda _: None)  # only a power cut needs it

@@ -16,7 +16,7 @@ from support import FIXTURES, OWN_METHOD, client_states, hero, pairs, rounds_don
 import hero_flwr
 from hero_flwr import InputError, RunError, datasets
 from hero_flwr.config import DatasetSettings
-from hero_flwr.deployment import credentials
+from hero_flwr.deployment import credentials, supernode
 from hero_flwr.engine.common import job
 
 pytestmark = pytest.mark.slow
@@ -86,7 +86,7 @@ def test_another_version_a_wrong_clock_and_a_readable_key_are_named(kit, monkeyp
         patch.setitem(job.versions(), "hero_flwr", "0.0.1")
         hero_flwr.deploy.check(kit)
     with monkeypatch.context() as patch, pytest.raises(InputError, match="off the server's"):
-        patch.setattr(supernode.time, "time", lambda now=site.time.time: now() + 60)
+        patch.setattr(supernode.time, "time", lambda now=supernode.time.time: now() + 60)
         hero_flwr.deploy.check(kit)
     (kit / "node.key").chmod(0o644)
     with pytest.raises(InputError, match="chmod 600"):
