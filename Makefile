@@ -14,7 +14,7 @@ demo: $(VENV)/.core
 test: install
 	$(PYTEST) -m 'not exhaustive'
 
-# What `test` leaves out: every method under every check and on every engine.
+# What `test` leaves out: the matrices over every method, such as each one on Ray.
 test-all: install
 	$(PYTEST) -m exhaustive
 

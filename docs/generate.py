@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -174,6 +175,7 @@ def pages() -> dict[str, str]:
         "dataset-list.md": datasets_page(),
         "model-list.md": models_page(),
         "presets.md": presets_page(),
+        "api.md": runpy.run_path(str(Path(__file__).with_name("generate_api.py")))["page"](),
     }
 
 

@@ -33,6 +33,10 @@ class Carrier:
             raise CarrierError(f"it has no array {name}, only {listing(list(self.arrays)) or 'none'}")
         return self.arrays[name]
 
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays.values())
+
     def cached(self, version: object) -> Self:
         """A carrier that a client keeps, and is sent again only when `version` has changed."""
         return replace(self, version=str(version))

@@ -139,9 +139,12 @@ class Contract:
         self, fixed: Keys, usual: Keys | None = None, change: Callable[[Experiment], Experiment] = lambda same: same
     ) -> Outcome:
         try:
-            return self._trials.run(change(self._trials.experiment(fixed, usual)))
+            outcome = self._trials.run(change(self._trials.experiment(fixed, usual)))
         except InputError as error:
             raise _Skipped(f"The method or the data refuses this check's settings.\n{error}") from None
+        for row in (row for row in outcome.logs["diagnostics"] if not math.isfinite(float(row["value"]))):
+            raise _Failed(f"{row['name']} is not finite in round {row['round']}. Look for a mean over nothing.")
+        return outcome
 
     @cached_property
     def _reference(self) -> Outcome:

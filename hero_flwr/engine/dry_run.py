@@ -1,10 +1,13 @@
 """A run's set-up, tried before a folder is made or Ray starts, and the disk that it will need."""
 
+import math
 import shutil
 import uuid
 from pathlib import Path
+from typing import Any
 
 from hero_flwr import trees
+from hero_flwr.datasets import Dataset
 from hero_flwr.engine.client.site import Site
 from hero_flwr.engine.common.failures import too_large
 from hero_flwr.engine.common.job import Job
@@ -13,10 +16,12 @@ from hero_flwr.engine.experiment import Experiment, method_settings
 from hero_flwr.engine.server import compatibility, rounds
 from hero_flwr.errors import InputError
 from hero_flwr.methods import method_for
+from hero_flwr.strategies.base import Strategy
 from hero_flwr.streams import ClientStream
 
 
 def dry_run(experiment: Experiment, folder: Path) -> tuple[list[Description], int]:
+    """Refuse what cannot work. Returns each site's description, and the disk that state will need."""
     config, dataset, stream = experiment.config, experiment.dataset, experiment.stream
     method = method_for(config.method.name)
     if dataset is None or stream is None:
@@ -31,13 +36,22 @@ def dry_run(experiment: Experiment, folder: Path) -> tuple[list[Description], in
         if cause := too_large(error, config):
             raise InputError(f"The run cannot start: {cause}.") from None
         raise
+    return sites, _state_bytes(job, strategy, sites, dataset)
+
+
+def _state_bytes(job: Job, strategy: Strategy[Any], sites: list[Description], dataset: Dataset) -> int:
+    """At its peak, when the checkpoint's version and the next one are both on disk."""
+    models = [4 * site.model.parameters for site in sites]
     server = len(trees.dumps(strategy.state_dict(), type(strategy).__name__, shared=True))
-    private = sum(4 * site.model.parameters for site in sites) if method.client_class().keeps_model else 0
-    return sites, 2 * (server + private)  # the checkpoint's version and the next
+    later, each = strategy.state_growth(max(models))
+    private = sum(models) if job.method.client_class().keeps_model else 0
+    budget = math.inf if job.method.upper_bound else job.config.train.replay
+    replayed = sum(min(budget, site.samples) for site in sites) * (dataset.x.nbytes / len(dataset.x) + 16)
+    return 2 * (server + later + private + len(sites) * each + int(replayed))
 
 
 def disk_needed(experiment: Experiment, folder: Path) -> int:
-    """Refuse what cannot work before a folder is made or Ray starts. Returns the disk that state will need."""
+    """In bytes. It raises as `dry_run` does."""
     return dry_run(experiment, folder)[1]
 
 

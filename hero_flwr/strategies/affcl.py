@@ -27,6 +27,10 @@ class AFFCL(DistillationFedAvg[AFFCLSettings]):
         flow = ConditionalFlow(self.width, self.inputs.classes, s.couplings, s.hidden, s.blocks, self.config.seed)
         self.flow = Weights.of(flow)
 
+    def state_growth(self, model: int) -> tuple[int, int]:
+        server, client = super().state_growth(model)
+        return server + self.flow.nbytes, client + self.flow.nbytes
+
     def configure(self, client: int) -> Carriers:
         return {**super().configure(client), "flow": self.flow, "classes": Arrays.of(mask=self.trained)}
 

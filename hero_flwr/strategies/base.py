@@ -94,6 +94,14 @@ class Strategy(FlowerStrategy, Generic[S]):
         Replies are checked as they arrive, in any order, so this must change no state and draw nothing.
         """
 
+    def state_growth(self, model: int) -> tuple[int, int]:
+        """About how many bytes of state the server, and each client, will hold beyond what `setup` has made.
+
+        `model` is the size of a client's model. A kept model and the replay memory are counted already. This serves
+        only to refuse a disk that is too small before round 1.
+        """
+        return 0, 0
+
     def state_dict(self) -> dict[str, Any]:
         return checkpointing.state_of(self)
 

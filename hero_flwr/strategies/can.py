@@ -36,6 +36,13 @@ class CAN(Target[CANSettings]):
         self.forgetting: dict[int, np.ndarray] = {}
         """For the last stage's participants, the share of each class's pool that their model gets wrong."""
 
+    def state_growth(self, model: int) -> tuple[int, int]:
+        """The server holds every client's model and the pool, and a client its buffer, each image with its logits."""
+        image = int(np.prod(self.inputs.shape)) + 4 * self.inputs.classes
+        buffer, stages = self.settings.buffer_size * image, self.plan.stages
+        pool = min(self.inputs.classes * buffer, (stages - 1) * self.pool_bytes)
+        return (self.plan.clients * model + pool, buffer) if stages > 1 else (0, 0)
+
     def configure(self, client: int) -> Carriers:
         buffer = self.buffer(client)
         return {**super().configure(client), **({"buffer": buffer.cached(self.stage)} if buffer else {})}

@@ -23,6 +23,9 @@ class FedAGC(UpdateVectorFedAvg[FedAGCSettings]):
             require_room(self.weights, self.plan.clients, "a model", "model.name")
         self.personal: dict[int, Weights] = {}
 
+    def state_growth(self, model: int) -> tuple[int, int]:
+        return self.plan.clients * model * (self.settings.agreement is not None), 0
+
     def sent(self, client: int) -> Weights:
         return self.personal.get(client, self.weights)
 

@@ -43,6 +43,9 @@ class FedCIL(InputRangeFedAvg[FedCILSettings], ServerTraining[FedCILSettings]):
         self.old: dict[int, Source] = {}
         """The same as each client's own `latest` and `old`, which therefore never travels."""
 
+    def state_growth(self, model: int) -> tuple[int, int]:
+        return 2 * self.plan.clients * self.generator.nbytes, 2 * self.generator.nbytes
+
     def new_generator(self) -> LabelledGenerator:
         settings, inputs = self.settings, self.inputs
         return LabelledGenerator(settings.noise_dim, inputs.classes, inputs.shape, settings.generator_width)

@@ -49,3 +49,7 @@ class FedKD(Strategy[FedKDSettings]):
         self.auxiliary, self.latest = Factored(weights), Factored.of(compressed)
         self.version += 1
         self.holders = [reply.client for reply in replies]
+
+    def state_growth(self, model: int) -> tuple[int, int]:
+        """A client keeps the auxiliary model as it received it, and its projector."""
+        return self.auxiliary.nbytes, self.auxiliary.nbytes + 4 * self.width**2

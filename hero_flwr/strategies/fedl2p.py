@@ -37,3 +37,7 @@ class FedL2P(FedAvg[FedL2PSettings]):
 
     def evaluation_carriers(self, client: int) -> Carriers:
         return {"weights": self.weights.cached(self.stage) if self.in_meta_round else self.weights, "meta": self.meta}
+
+    def state_growth(self, model: int) -> tuple[int, int]:
+        """A client keeps the global model during the rounds of meta-learning."""
+        return 0, model

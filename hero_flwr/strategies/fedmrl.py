@@ -25,6 +25,10 @@ class FedMRL(FML[FedMRLSettings]):
             )
         super().setup()
 
+    def state_growth(self, model: int) -> tuple[int, int]:
+        """A client keeps its projector."""
+        return 0, 4 * self.width * (self.width + self.settings.auxiliary_dim)
+
     def new_auxiliary_model(self) -> Model:
         model = super().new_auxiliary_model()
         return narrowed(model, self.settings.auxiliary_dim, self.inputs.classes, self.config.seed)

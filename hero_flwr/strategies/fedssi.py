@@ -9,3 +9,7 @@ from hero_flwr.strategies.fedavg import FedAvg
 
 class FedSSI(FedAvg[FedSSISettings]):
     """Only the clients' loss differs from FedAvg."""
+
+    def state_growth(self, model: int) -> tuple[int, int]:
+        """A client keeps each parameter's importance, and its value when the last task ended."""
+        return 0, 2 * model * (self.plan.stages > 1)

@@ -12,7 +12,7 @@ import numpy as np
 
 from hero_flwr.carriers import Arrays, Carriers, Prototypes, Reply, Weights
 from hero_flwr.methods.fedta import FedTASettings
-from hero_flwr.methods.fedta.tail_anchors import PromptedModel, mean_similarities
+from hero_flwr.methods.fedta.tail_anchors import HIDDEN, PromptedModel, mean_similarities
 from hero_flwr.strategies.fedavg import FedAvg
 
 
@@ -25,6 +25,10 @@ class FedTA(FedAvg[FedTASettings]):
         self.prototypes = Prototypes.empty(2 * self.width)
         self.counts = np.zeros(self.inputs.classes, np.int64)  # the samples behind each prototype
         self.fixed = np.zeros(self.inputs.classes, bool)
+
+    def state_growth(self, model: int) -> tuple[int, int]:
+        """A client keeps its anchors, their keys and the head that trains them."""
+        return 0, 4 * (2 * self.width * (self.settings.anchors + HIDDEN) + HIDDEN * self.inputs.classes)
 
     def configure(self, client: int) -> Carriers:
         return {"weights": self.weights, "prototypes": self.prototypes}

@@ -36,6 +36,11 @@ class FedWeIT(Strategy[FedWeITSettings]):
         self.knowledge: list[tuple[int, Sparse]] = []
         """At most J + 1 clients' additions, newest first, so that everyone finds J of others."""
 
+    def state_growth(self, model: int) -> tuple[int, int]:
+        """Additions are taken as dense. For each task a client keeps its own, their transfers and an anchor."""
+        foreign, tasks = min(self.settings.foreign, self.plan.clients), len(self.plan.tasks)
+        return (foreign + 1) * model * (tasks > 1), (foreign * (tasks > 1) + 3 * tasks) * model
+
     def configure(self, client: int) -> Carriers:
         others = [additions for donor, additions in self.knowledge if donor != client][: self.settings.foreign]
         foreign = Sparse({f"{j}:{key}": array for j, one in enumerate(others) for key, array in one.arrays.items()})

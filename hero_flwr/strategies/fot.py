@@ -36,6 +36,10 @@ class FOT(FedAvg[FOTSettings]):
         self._require_feasible()
         self.bases = Arrays({name: np.empty((width, 0), np.float32) for name, (width, _) in self._shapes.items()})
 
+    def state_growth(self, model: int) -> tuple[int, int]:
+        """A basis is taken to span half of the inputs of its layer."""
+        return 4 * sum(width**2 for width, _ in self._shapes.values()) * (self.plan.stages > 1) // 2, 0
+
     def expected(self, exchange: str) -> Carriers:
         if exchange != "sketch":
             return super().expected(exchange)

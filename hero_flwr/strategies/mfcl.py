@@ -6,6 +6,8 @@ together with that model, which is their teacher.
 The client's half is in `clients/mfcl.py`. The mathematics is in `methods/mfcl/model_inversion.py`.
 """
 
+import torch
+
 from hero_flwr.carriers import Carrier, Weights
 from hero_flwr.methods.mfcl import MFCLSettings
 from hero_flwr.methods.mfcl.model_inversion import ModelInversion, input_generator
@@ -13,6 +15,13 @@ from hero_flwr.strategies.families.data_free import DataFreeFedAvg
 
 
 class MFCL(DataFreeFedAvg[MFCLSettings]):
+    def state_growth(self, model: int) -> tuple[int, int]:
+        s, (server, client) = self.settings, super().state_growth(model)
+        with torch.device("meta"):
+            generator = input_generator(s.noise_dim, self.inputs.shape, s.generator_width)
+        size = sum(tensor.nbytes for tensor in generator.parameters()) * (self.plan.stages > 1)
+        return server + size, client + size
+
     def prepare_teacher(self) -> dict[str, Carrier]:
         s = self.settings
         generator = input_generator(s.noise_dim, self.inputs.shape, s.generator_width).to(self.device)

@@ -33,6 +33,10 @@ class PFedMxF(Strategy[PFedMxFSettings]):
         rows = self.rng("head").uniform(-1, 1, (self.inputs.classes, self.width)) / np.sqrt(self.width)
         self.head = Prototypes.of(np.arange(len(rows)), rows.astype(np.float32))
 
+    def state_growth(self, model: int) -> tuple[int, int]:
+        slots = self.plan.clients * self.plan.stages * self._template.nbytes
+        return slots, slots
+
     def begin_stage(self) -> None:
         self.earlier = Samples({k: np.concatenate([v, self.current[k]]) for k, v in self.earlier.arrays.items()})
         self.current = Samples({name: array[:0] for name, array in self.current.arrays.items()})

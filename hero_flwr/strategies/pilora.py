@@ -25,6 +25,10 @@ class PILoRA(Strategy[PILoRASettings]):
         rows = 0.1 * self.rng("prototypes").standard_normal((self.inputs.classes, self.width), np.float32)
         self.prototypes = Prototypes.of(np.arange(len(rows)), rows)
 
+    def state_growth(self, model: int) -> tuple[int, int]:
+        earlier = (self.plan.stages - 1) * self.factors.nbytes
+        return earlier, earlier
+
     def _new_factors(self) -> Weights:
         return Weights(first_factors(self.settings.blocks, self.settings.rank, self._side, self.rng("factors")))
 

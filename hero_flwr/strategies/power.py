@@ -37,6 +37,10 @@ class Power(FedAvg[PowerSettings], ServerTraining[PowerSettings]):
         self.means = np.zeros((0, self.inputs.shape[0]), np.float32)
         self.labels = np.zeros(0, np.int64)
 
+    def state_growth(self, model: int) -> tuple[int, int]:
+        """A client keeps its own model of the last round."""
+        return 0, model
+
     def expected(self, exchange: str) -> Carriers:
         forms = {**super().expected(exchange), "counts": ClassRows.of([], np.zeros((0, 1), np.int64))}
         if self.inputs.multilabel:

@@ -36,6 +36,11 @@ class TagFed(ServerTraining[TagFedSettings]):
         self._shape = LayerOutput(self.new_model(), self.settings.layer).shape(self.inputs)
         self.models: dict[int, Weights] = {}
 
+    def state_growth(self, model: int) -> tuple[int, int]:
+        """For each weight a client keeps its frozen value, its mask, a byte for its tag and one for each task."""
+        tasks = len(self.plan.tasks)
+        return tasks * Weights.of(self._model(0)).nbytes, 2 * model + (1 + tasks) * model // 4
+
     def configure(self, client: int) -> Carriers:
         return {"schedule": Arrays.of(tasks=np.int64(len(self.plan.met(client))))}
 

@@ -18,7 +18,9 @@ def test_the_command_passes_the_example():
 
 def test_the_command_exits_1_and_says_what_to_change():
     done = hero("check", f"{BROKEN}:IN_A_GLOBAL", "--only", "resume", "--only", "evaluations", status=1)
-    assert all(words in done.stdout for words in ("FAILED  resume", "VISITS in broken.py", "self.state", "passed  eval"))
+    assert all(
+        words in done.stdout for words in ("FAILED  resume", "VISITS in broken.py", "self.state", "passed  eval")
+    )
     assert "fails 1 of 2 checks" in done.stderr
     assert "Traceback" not in done.stderr + done.stdout
 

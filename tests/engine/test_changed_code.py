@@ -157,7 +157,9 @@ def test_a_deployment_ships_the_neighbours_and_a_site_refuses_other_code(own, tm
     edit(tmp_path / "own/parts/deeper.py")
     zipfile.ZipFile(io.BytesIO(bundle(Job.read(folder)))).extractall(tmp_path / "site")
     shutil.rmtree(tmp_path / "own")
-    assert Job.read(tmp_path / "site/job").code.digests == json.loads((folder / "run.json").read_text())["code"]["files"]
+    assert (
+        Job.read(tmp_path / "site/job").code.digests == json.loads((folder / "run.json").read_text())["code"]["files"]
+    )
     edit(tmp_path / "site/job/code/0/widths.py")
     with pytest.raises(InputError, match=r"widths\.py has changed"):
         Job.read(tmp_path / "site/job")

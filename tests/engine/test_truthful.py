@@ -38,7 +38,10 @@ def test_an_own_method_passes_for_no_other(run, method, name, fidelity):
 
 @pytest.mark.parametrize(
     ("name", "words", "function"),
-    [("NAN_LOSS", "round 2: .*the loss is not finite.*`log`", "late_log"), ("NAN_GRADIENT", "gradient.*Sqrt", "root_of_zero")],
+    [
+        ("NAN_LOSS", "round 2: .*the loss is not finite.*`log`", "late_log"),
+        ("NAN_GRADIENT", "gradient.*Sqrt", "root_of_zero"),
+    ],
 )
 def test_a_nan_from_a_bug_is_traced_to_its_line_and_blames_no_rate(run, name, words, function):
     with pytest.raises(RunError, match=words) as failure:

@@ -19,7 +19,9 @@ def go(tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             if not report:
                 patch.setattr("hero_flwr.reports.write_report", lambda *_: None)
-            return hero_flwr.sweep(SMALL, sweep={"method": ["fedavg", mine], "seed": [0, 1]}, out=tmp_path / "s", **more)
+            return hero_flwr.sweep(
+                SMALL, sweep={"method": ["fedavg", mine], "seed": [0, 1]}, out=tmp_path / "s", **more
+            )
 
     return swept
 

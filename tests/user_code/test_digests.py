@@ -11,7 +11,9 @@ from hero_flwr.user_code.finding import gather
 
 LEAVES = st.sampled_from(["0", "1", "1.0", "True", "None", "''", "'1'", "b'1'", "x", "y", "[]", "()"])
 FORMS = ["({} + {})", "({} - {})", "f({}, {})", "f({}, k={})", "[{}, {}]", "({}, {})", "a[{}:{}]", "a[{}::{}]"]
-EXPRESSIONS = st.recursive(LEAVES, lambda inner: st.builds(str.format, st.sampled_from(FORMS), inner, inner), max_leaves=4)
+EXPRESSIONS = st.recursive(
+    LEAVES, lambda inner: st.builds(str.format, st.sampled_from(FORMS), inner, inner), max_leaves=4
+)
 
 
 @given(EXPRESSIONS, EXPRESSIONS)

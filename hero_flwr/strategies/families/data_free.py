@@ -52,6 +52,12 @@ class PoolFedAvg(DataFreeFedAvg[S], InputRangeFedAvg[S]):
     """
 
     @property
+    def pool_bytes(self) -> int:
+        recipe = self.settings.model_dump()
+        images = min(recipe["pool_size"], recipe["synthesis_rounds"] * recipe["synthesis_batch"])
+        return int(images * np.prod(self.inputs.shape))
+
+    @property
     def has_old_classes(self) -> bool:
         """False while every task has all known classes, as in Domain-IL: no client would have an old one."""
         return any(self.trained.sum() > self.trained[list(task.classes)].sum() for task in self.plan.tasks)
@@ -74,3 +80,8 @@ class PoolFedAvg(DataFreeFedAvg[S], InputRangeFedAvg[S]):
         recipe = Recipe.of(values, shape=self.inputs.shape, augment=augment, **schedule)
         limits = torch.tensor(self.limits, device=self.device)
         return self.frozen_teacher(), self.known_columns(), limits, recipe, self.rng("synthesis")
+
+    def state_growth(self, model: int) -> tuple[int, int]:
+        server, client = super().state_growth(model)
+        pool = self.pool_bytes * (self.plan.stages > 1)
+        return server + pool, client + pool

@@ -27,6 +27,10 @@ class DistillationFedAvg(FedAvg[S]):
         """The classes of every task that some participant has trained on so far."""
         self.teacher_carriers: dict[str, Carrier] = {}
 
+    def state_growth(self, model: int) -> tuple[int, int]:
+        """The server and every client keep the teacher."""
+        return (model, model) if self.plan.stages > 1 else (0, 0)
+
     def configure(self, client: int) -> Carriers:
         return {
             **super().configure(client),

@@ -26,7 +26,9 @@ def test_parameters_collections_modes_and_carrier_subclasses_survive_every_resum
     assert losses(hero_flwr.run(keys, out=tmp_path / "broken")) == losses(whole)
 
 
-@pytest.mark.parametrize("name", ["teacher", "later", "layer", "head", "view", "tally", "teachers", "spare", "local", "tag"])
+@pytest.mark.parametrize(
+    "name", ["teacher", "later", "layer", "head", "view", "tally", "teachers", "spare", "local", "tag"]
+)
 def test_what_would_not_come_back_is_refused_before_its_first_checkpoint(tmp_path, name):
     with pytest.raises(RunError, match=rf"round 1: .*(attributes? (\w+ and )?{name}\b|\['{name}'\]|field {name})"):
         hero_flwr.run(SMALL, method=f"{FIXTURES}/stateful.py:{name}", out=tmp_path / "run")
