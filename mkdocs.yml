@@ -31,6 +31,8 @@ nav:
       - reports.md
       - own-method.md
       - checking.md
+      - notebooks.md
+      - flower.md
       - datasets.md
       - own-data.md
       - models.md

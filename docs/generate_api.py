@@ -33,6 +33,7 @@ has a default.
 TRAINING = ["loop", "data", "losses", "optimizers", "memory", "prototypes", "evaluation", "runtime", "vectors"]
 SECTIONS = {
     "Running experiments": ["api", "api.deploy", "contract.findings"],
+    "Inside Flower": ["flower"],
     "Writing a method": ["methods", "strategies.base", "clients.base", "carriers"],
     "Settings": ["config"],
     "Datasets": ["datasets", "datasets.splits"],

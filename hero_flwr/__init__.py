@@ -7,11 +7,13 @@ from importlib import import_module
 from typing import Any
 
 from hero_flwr import aliases, offline
+from hero_flwr.user_code import import_times
 
 __version__ = "0.1.0"
 
 offline.silence()
 aliases.install()
+import_times.observe()
 
 _PUBLIC = {
     "run": "api:run",
@@ -19,6 +21,7 @@ _PUBLIC = {
     "sweep": "api:sweep",
     "report": "api:report",
     "check": "api:check",
+    "new": "api:new",
     "demo": "api:demo",
     "deploy": "api:deploy",
     "export": "api:export",
@@ -41,6 +44,8 @@ __all__ = [name for name in _PUBLIC if name != "list"]  # a star import must not
 
 
 def __getattr__(name: str) -> Any:
+    if name == "flower":
+        return import_module("hero_flwr.flower")
     if name not in _PUBLIC:
         raise AttributeError(f"module 'hero_flwr' has no attribute {name!r}")
     module, attribute = _PUBLIC[name].split(":")

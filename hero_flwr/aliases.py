@@ -264,7 +264,6 @@ MEMBERS: dict[str, dict[str, dict[str, str]]] = {
     "strategies.tagfed": {"TagFed": {"teach": "train_group_model"}},
     # datasets and streams
     # engine, deployment and sweeps
-    "flower_internals": {"WorkerQueues": {"in_place_of_the_pump": "replacing_flowers_routing"}},
 }
 """By module and class, as they are named now: the old name of each renamed method or attribute, and its new name.
 

@@ -1,24 +1,35 @@
-"""The only module that uses names which Flower has deprecated or keeps internal."""
+"""The only module that uses names which Flower has deprecated or keeps internal.
+
+Another release of Flower may change them without notice, so importing this under one fails with the version to use.
+"""
 
 import hashlib
-import itertools
 import logging
 import ssl
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
+from importlib import metadata
 from pathlib import Path
-from queue import Empty, Queue
 from typing import Any, NoReturn
 
 import httpx
-from flwr.app import Array, ArrayRecord, Message, Metadata, RecordDict
-from flwr.app.message.message import make_message
+from flwr.app import Array, ArrayRecord, Context, Message, Metadata, RecordDict
 from flwr.clientapp import ClientApp
-from flwr.common.constant import FLWR_PRIVATE_MAX_ARRAY_CHUNK_SIZE
 from flwr.serverapp import Grid, ServerApp
-from flwr.supercore.task_identity import TaskIdentity
+
+from hero_flwr.errors import InputError
+
+FLOWER_RELEASE = "1.42"
+if not metadata.version("flwr").startswith(f"{FLOWER_RELEASE}."):
+    raise InputError(
+        f"hero_flwr works with Flower {FLOWER_RELEASE}, and {metadata.version('flwr')} is installed. "
+        f"Install it with: pip install 'flwr[simulation]=={FLOWER_RELEASE}.*'"
+    )
+
+from flwr.app.message.message import make_message  # noqa: E402
+from flwr.common.constant import FLWR_PRIVATE_MAX_ARRAY_CHUNK_SIZE  # noqa: E402
+from flwr.supercore.task_identity import TaskIdentity  # noqa: E402
 
 SERVER_NODE = 1
 FIRST_NODE = 2
@@ -43,6 +54,12 @@ class DirectGrid(Grid):
         self._handle = handle
         self._queue: dict[str, Message] = {}
         self._sent = 0
+        self.contexts: dict[int, Context] = {}
+
+    def context_of(self, message: Message) -> Context:
+        """The context of the node that the message is for. It lasts as long as the grid."""
+        node = message.metadata.dst_node_id
+        return self.contexts.setdefault(node, Context(0, node, {"partition-id": node - FIRST_NODE}, RecordDict(), {}))
 
     def get_node_ids(self) -> list[int]:
         return list(self._nodes)
@@ -86,51 +103,6 @@ def quiet() -> Iterator[None]:
         yield
     finally:
         logger.setLevel(level)
-
-
-class WorkerQueues(DirectGrid):
-    """A Grid that hands messages straight to the workers of Flower's simulation, in the order of their pushing.
-
-    Flower's own routing scans every waiting message for every node, ten times a second, in an order of its own.
-    """
-
-    def __init__(self) -> None:
-        super().__init__(())
-        self._ends: dict[str, Future[Queue[Message]]] = {"requests": Future(), "replies": Future()}
-        self._replies: dict[str, Message] = {}
-
-    @contextmanager
-    def replacing_flowers_routing(self) -> Iterator[None]:
-        from unittest.mock import patch
-
-        from flwr.server.superlink.fleet.vce import vce_api
-
-        def take_requests(_: object, queue: Queue[Message], nodes: Mapping[int, int], __: object) -> None:
-            self._ends["requests"].set_result(queue)
-            self._nodes = list(nodes)
-
-        with (
-            patch.object(vce_api, "add_messages_to_queue", take_requests),
-            patch.object(
-                vce_api, "put_message_into_state", lambda _, queue, __: self._ends["replies"].set_result(queue)
-            ),
-        ):
-            yield
-
-    def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        """There are no nodes to push to until the workers' queue exists."""
-        ids = super().push_messages(messages)
-        for name in ids:
-            self._ends["requests"].result().put(self._queue.pop(name))
-        return ids
-
-    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        """Waits a moment for the first reply, so that the server need not poll."""
-        with suppress(Empty):
-            for patience in itertools.chain([0.2], itertools.repeat(0)):
-                reply = self._ends["replies"].result().get(timeout=patience)
-                self._replies[reply.metadata.reply_to_message_id] = reply
-        return [self._replies.pop(name) for name in message_ids if name in self._replies]
 
 
 def simulate(server: ServerApp, client: ClientApp, clients: int, cpus: float, gpus: float) -> None:
@@ -201,8 +173,8 @@ def serialized_sizes(content: RecordDict, message_type: str) -> tuple[dict[str, 
     }
     shell = RecordDict({**content, "arrays": ArrayRecord()})
     large = 2**63
-    metadata = Metadata(large, "", large, large, "", "", 1.0, 1.0, message_type, large)
-    objects = [make_message(metadata, shell), shell, *(r for r in shell.values() if r is not shell["arrays"])]
+    envelope = Metadata(large, "", large, large, "", "", 1.0, 1.0, message_type, large)
+    objects = [make_message(envelope, shell), shell, *(r for r in shell.values() if r is not shell["arrays"])]
     return sizes, sum(len(item.deflate()) for item in objects) + _index_size(tuple(arrays))
 
 

@@ -10,12 +10,18 @@ from typing import Any, TypeVar
 
 from hero_flwr import user_code
 from hero_flwr.errors import InputError, suggest
+from hero_flwr.user_code.finding import has_relative_import
 
 T = TypeVar("T")
 
 
 def is_reference(name: str) -> bool:
     return ":" in name
+
+
+def is_object(name: str) -> bool:
+    """Whether the name stands for an object that a Python program has passed."""
+    return name.startswith(user_code.OBJECT)
 
 
 def source_file(reference: str) -> Path | None:
@@ -26,7 +32,7 @@ def source_file(reference: str) -> Path | None:
 
 def anchored(name: str) -> str:
     """The name in a form that means the same in a process with another working directory."""
-    if not is_reference(name):
+    if not is_reference(name) or is_object(name):
         return name
     module, _, attribute = name.rpartition(":")
     file = source_file(name)
@@ -34,6 +40,7 @@ def anchored(name: str) -> str:
         file = Path(f"{module}.py")
     if file is None and module not in sys.modules and Path(f"{module.replace('.', '/')}.py").is_file():
         file = Path(f"{module.replace('.', '/')}.py")
+        file = None if has_relative_import(file.read_bytes()) else file  # it works only as part of its package
     return f"{file.expanduser().resolve()}:{attribute}" if file else name
 
 
@@ -45,16 +52,28 @@ def portable(name: str) -> str:
 
 def own_name(name: str, reference: str) -> str:
     """How tables name a user's method that has the name of a built-in one."""
-    return f"{name} (own, {portable(reference).rpartition(':')[0]})"
+    return f"{name} (own)" if is_object(reference) else f"{name} (own, {portable(reference).rpartition(':')[0]})"
 
 
 def root(reference: str) -> str:
     """The absolute file, or the module, that a reference names."""
-    return anchored(reference).rpartition(":")[0]
+    return (
+        reference
+        if reference.startswith((user_code.OBJECT, user_code.MAIN))
+        else anchored(reference).rpartition(":")[0]
+    )
 
 
 def load(reference: str) -> Any:
     """The object that a reference names. Only settings name code: data files and messages never do."""
+    is_held = reference.startswith((user_code.OBJECT, user_code.MAIN))
+    if is_held and (held := user_code.code_of(reference).objects.get(reference)):
+        return held.value
+    if is_object(reference):
+        raise InputError(
+            f"{reference} was passed from Python, and this process does not have it. Call hero_flwr.run again with "
+            "the same objects, which trains nothing twice, and go on in that process."
+        )
     module_name, _, attribute = anchored(reference).rpartition(":")
     try:
         is_ours = module_name.startswith("hero_flwr.")

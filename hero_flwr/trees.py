@@ -39,11 +39,14 @@ def storable(cls: type[T]) -> type[T]:
 
 def class_path(cls: type) -> str | None:
     """The name under which `class_at` finds `cls` in another process. None for a class made inside a function."""
-    path = f"{user_code.name_of(cls.__module__)}:{cls.__qualname__}" if cls.__module__ in sys.modules else ""
-    return path if class_at(path) is cls else None
+    paths = (f"{module}:{cls.__qualname__}" for module in (cls.__module__, user_code.name_of(cls.__module__)))
+    held, named = paths
+    return held if user_code.held_class(held) is cls else named if class_at(named) is cls else None
 
 
 def class_at(path: str) -> type | None:
+    if held := user_code.held_class(path):
+        return held
     module, _, names = path.rpartition(":")
     found: Any = user_code.module_named(module)
     for name in names.split("."):
@@ -62,6 +65,11 @@ def dumps(tree: Any, name: str = "state", shared: bool = False) -> bytes:
     arrays["structure"] = np.frombuffer(structure.encode(), np.uint8)
     arrays["checksum"] = np.array([_checksum(arrays)], np.int64)
     return save(arrays)
+
+
+def require_storable(tree: Any, name: str) -> None:
+    """Raise as `dumps` would."""
+    _Encoder(shared=False).encode(tree, name)
 
 
 def loads(content: bytes, origin: Path) -> Any:

@@ -5,6 +5,7 @@ from hero_flwr.api.checks import check
 from hero_flwr.api.inventory import catalogue, data
 from hero_flwr.api.result import Result
 from hero_flwr.api.runs import demo, export, report, run, stream
+from hero_flwr.api.scaffold import new
 from hero_flwr.api.sweeps import Sweep, sweep
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "demo",
     "deploy",
     "export",
+    "new",
     "report",
     "run",
     "stream",

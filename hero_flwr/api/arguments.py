@@ -1,16 +1,34 @@
 """What the API's functions share: how they take settings, and how they report a full disk."""
 
+import functools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar, cast
 
 from hero_flwr.config.reading import Keys, Source, flatten, gather
 from hero_flwr.engine.common.failures import explain
 from hero_flwr.errors import InputError, RunError
 
+P = ParamSpec("P")
+T = TypeVar("T")
 Folder = str | os.PathLike[str]
+
+
+def taking_objects(function: Callable[P, T]) -> Callable[P, T]:
+    """Let a function of `config` and overrides take a method, a model or a mod as an object."""
+
+    @functools.wraps(function)
+    def with_objects(*arguments: Any, **overrides: Any) -> T:
+        from hero_flwr.api.objects import Objects
+
+        config = arguments[0] if arguments else overrides.pop("config", None)
+        objects, call = Objects(config, overrides), cast(Callable[..., T], function)
+        with objects.pinned():
+            return call(objects.config, *arguments[1:], **objects.overrides)
+
+    return with_objects
 
 
 def settings(config: Source, overrides: Mapping[str, Any]) -> tuple[Keys, Path | None]:

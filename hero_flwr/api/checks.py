@@ -1,20 +1,22 @@
 """Holding a method to the contract."""
 
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from hero_flwr import lookup
-from hero_flwr.api.arguments import dotted, file_errors
-from hero_flwr.config.reading import Source, gather
+from hero_flwr.api.arguments import file_errors, settings
+from hero_flwr.api.objects import Objects
+from hero_flwr.config.reading import Keys, Source
 from hero_flwr.contract.findings import CheckError, Finding
 from hero_flwr.errors import InputError, suggest
 
 
 @file_errors()
 def check(
-    method: str,
+    method: Any,
     config: Source = None,
     *,
     only: Sequence[str] = (),
@@ -25,11 +27,26 @@ def check(
     """Check that a method learns, resumes and repeats exactly, and copes with awkward streams.
 
     Returns each check's finding. If any fails it raises `CheckError`, an AssertionError, so a test needs only the
-    call. `config` and the overrides are as for `run`. `only` and `skip` take the checks' names, such as `ray`.
+    call. The method, `config` and the overrides are as for `run`. `only` and `skip` take names of checks.
     """
+    objects = Objects(config, overrides | {"method.name": _in_its_file(method)})
+    with objects.pinned():
+        return _check(settings(objects.config, objects.overrides)[0], only, skip, progress)
+
+
+def _in_its_file(method: Any) -> Any:
+    """A `Method` that a file defines goes by that file, which can be imported anew for each run."""
+    halves = [getattr(method, half, None) for half in ("client", "strategy")]
+    for module in (sys.modules.get(half.__module__) for half in halves if isinstance(half, type)):
+        if module and not module.__name__.startswith(("__main__", "hero_flwr.")) and not module.__package__:
+            for name in (name for name, value in vars(module).items() if value is method):
+                return f"{module.__file__}:{name}"
+    return method
+
+
+def _check(keys: Keys, only: Sequence[str], skip: Sequence[str], progress: bool) -> list[Finding]:
     from hero_flwr.engine.experiment import resolve_method
 
-    keys = gather(config, dotted(overrides) | {"method.name": method})
     resolve_method(keys)  # before torch is imported, so that typos fail fast
 
     from hero_flwr.contract.checks import CHECKS, Contract
@@ -47,5 +64,7 @@ def check(
                 print(finding, flush=True)
     if failed := [finding for finding in findings if finding.status == "failed"]:
         details = "" if progress else "".join(f"\n{finding}" for finding in failed)
-        raise CheckError(f"{lookup.portable(method)} fails {len(failed)} of {len(findings)} checks.{details}", findings)
+        raise CheckError(
+            f"{lookup.portable(keys['method.name'])} fails {len(failed)} of {len(findings)} checks.{details}", findings
+        )
     return findings

@@ -7,8 +7,9 @@ from typing import Any
 
 from hero_flwr import files
 from hero_flwr.api.arguments import Folder, file_errors, path, settings
+from hero_flwr.api.objects import Objects
 from hero_flwr.api.result import Result
-from hero_flwr.config.reading import Source
+from hero_flwr.config.reading import Keys, Source
 from hero_flwr.deployment import kits
 from hero_flwr.deployment.processes import interruptible
 from hero_flwr.errors import InputError, RunError
@@ -58,7 +59,7 @@ def check(kit: Folder, config: Source = None, **overrides: Any) -> dict[str, str
     """
     from hero_flwr.deployment.supernode import check_server, read_kit
 
-    folder, keys = path(kit).absolute(), settings(config, overrides)[0]
+    folder, keys = path(kit).absolute(), _settings(config, overrides)[0]
     opened = read_kit(folder)
     found = {"kit": f"{opened.name}, client {opened.client}", "state": f"{opened.state} is writable"}
     answer = check_server(folder, opened)
@@ -91,7 +92,7 @@ def submit(
     from hero_flwr.deployment import submission
 
     opened = kits.ServerKit.read(path(kit))
-    experiment = submission.experiment_for(opened, *settings(config, overrides))
+    experiment = submission.experiment_for(opened, *_settings(config, overrides))
     if not submission.submit(opened, experiment, path(out), fresh, print if progress else lambda text: None):
         return Result(path(out))
     return None if detach else follow(kit, progress=progress)
@@ -122,7 +123,7 @@ def local(
     """Like `run`, but over a real SuperLink and a SuperNode for each client, all on this machine."""
     from hero_flwr.engine.experiment import prepare
 
-    experiment = prepare(*settings(config, overrides))
+    experiment = prepare(*_settings(config, overrides))
 
     from hero_flwr.api.progress import runtime
     from hero_flwr.deployment.local import run
@@ -130,3 +131,9 @@ def local(
     with interruptible(), runtime(path(out).name, progress) as watcher:
         run(experiment, path(out), watcher, fresh)
     return Result(path(out))
+
+
+def _settings(config: Source, overrides: dict[str, Any]) -> tuple[Keys, Path | None]:
+    objects = Objects(config, overrides)
+    objects.refuse_in_a_deployment()
+    return settings(objects.config, objects.overrides)

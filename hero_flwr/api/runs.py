@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hero_flwr import files
-from hero_flwr.api.arguments import Folder, file_errors, path, settings
+from hero_flwr.api.arguments import Folder, file_errors, path, settings, taking_objects
 from hero_flwr.api.result import Result
 from hero_flwr.config.reading import Source
 from hero_flwr.errors import InputError
@@ -21,6 +21,7 @@ DEMO_RUNS: dict[str, dict[str, Any]] = {
 
 
 @file_errors()
+@taking_objects
 def run(
     config: Source = None, *, out: Folder | None = None, progress: bool = False, fresh: bool = False, **overrides: Any
 ) -> Result:
@@ -29,6 +30,8 @@ def run(
     `config` is a YAML file, a preset's name or a dict. Overrides may be written `train={"lr": 0.1}`,
     `train__lr=0.1` or `**{"train.lr": 0.1}`. `stream=FOLDER` reuses a saved stream.
     `fresh` sets aside a run that is in the folder, and starts again.
+
+    `method` may be a `Method` or a Flower strategy, and `model` a module, a function that makes one, or a list.
     """
     from hero_flwr.engine.experiment import prepare
 
@@ -47,6 +50,7 @@ def run(
 
 
 @file_errors()
+@taking_objects
 def stream(config: Source = None, *, out: Folder | None = None, **overrides: Any) -> "Stream":
     """Generate a stream, and save it in `out` if that is given. Its checks are in `.audit`."""
     from hero_flwr import streams

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hero_flwr.api.arguments import Folder, dotted, file_errors, path
+from hero_flwr.api.arguments import Folder, dotted, file_errors, path, taking_objects
 from hero_flwr.api.result import Result
 from hero_flwr.config.reading import Source
 from hero_flwr.errors import InputError
@@ -34,6 +34,7 @@ class Sweep:
 
 
 @file_errors()
+@taking_objects
 def sweep(
     config: Source = None,
     *,

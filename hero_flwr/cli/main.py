@@ -81,6 +81,12 @@ def check(
 
 
 @app.command()
+def new(folder: Annotated[Path, typer.Argument(metavar="DIR", help="An empty or new folder.")]) -> None:
+    """Write a small Flower app with a method of your own and its test."""
+    print(f"App: {api.new(folder).absolute()}\nIts README.md says how to run it.")
+
+
+@app.command()
 def stream(out: Annotated[Path, typer.Option(help="The stream's folder.")], arguments: Arguments = None) -> None:
     """Generate a stream, save it, and print its audit."""
     config, keys = split(arguments)

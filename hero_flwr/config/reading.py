@@ -55,10 +55,10 @@ def gather(source: Source, overrides: Mapping[str, Any]) -> Keys:
     top = flatten(overrides)
     keys = layered(read(source), top)
     method = lookup.portable(str(keys.get("method.name", MethodChoice().name))).lower()
+    names = {method, method.partition(":")[2]} if lookup.is_object(method) else {method}
     parts = {key: method_part(key) for key in keys if key.startswith("per_method.")}
-    own = {
-        rest: keys.pop(key) for key, (name, rest) in parts.items() if rest and lookup.portable(name).lower() == method
-    }
+    chosen = {key: rest for key, (name, rest) in parts.items() if rest and lookup.portable(name).lower() in names}
+    own = {rest: keys.pop(key) for key, rest in chosen.items()}
     return keys | {key: value for key, value in flatten(own).items() if key not in top}
 
 

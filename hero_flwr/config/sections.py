@@ -129,6 +129,10 @@ class EngineSettings(Settings):
     workers: int | None = setting(None, "Clients that run at once. Default: what fits the machine.", ge=1)
     gpus_per_client: float | None = setting(None, "Each worker's GPU share. Default: an even split.", ge=0)
     address: str | None = setting(None, "An existing Ray cluster, as `host:port`.")
+    routing: Literal["direct", "flower"] = setting(
+        "direct",
+        "On Ray: hand messages straight to the workers, or use Flower's `run_simulation`. The results are equal.",
+    )
     threads: int = setting(1, "Torch threads of the server and of each client. It changes last bits.", ge=1, le=4096)
     fast: bool = setting(True, "Take the [fast paths](speed.md). They change last bits.")
     deterministic: bool = setting(False, "Use only deterministic kernels on a GPU.")
@@ -159,3 +163,9 @@ class Config(Settings):
     engine: EngineSettings = EngineSettings()
     faults: FaultSettings = FaultSettings()
     sites: SitesSettings = SitesSettings()
+    mods: list[str] = setting([], "Flower [client mods](flower.md#client-mods), each as `file.py:mod`.")
+
+    @model_serializer(mode="wrap")
+    def _without_unused_mods(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """So that files, and the folder names hashed from settings, are those of releases that lack the setting."""
+        return {key: value for key, value in dump(self).items() if key != "mods" or value}

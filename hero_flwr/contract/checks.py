@@ -160,6 +160,8 @@ class Contract:
             calls = suspects.unseeded_calls(self._code)
             raise _Failed(
                 f"Two runs with one seed differ: {self._chance}.\nSomething random is not seeded."
+                + " Or a global outlasts the first run, as it does for a method that is no file."
+                * bool(self._code.objects)
                 + f" Look at {listing(calls, 4)}." * bool(calls)
                 + ' Draw from `self.rng("purpose")`, or inside a hook from the global generator of torch or NumPy.'
             )

@@ -8,6 +8,7 @@ from typing import Any
 
 from hero_flwr import trees
 from hero_flwr.datasets import Dataset
+from hero_flwr.engine.client.mods import mod_for
 from hero_flwr.engine.client.site import Site
 from hero_flwr.engine.common.failures import too_large
 from hero_flwr.engine.common.job import Job
@@ -26,6 +27,8 @@ def dry_run(experiment: Experiment, folder: Path) -> tuple[list[Description], in
     method = method_for(config.method.name)
     if dataset is None or stream is None:
         return [], 0
+    for name in config.mods:
+        mod_for(name)
     job = Job(folder, uuid.uuid4().hex, False, config, method, method_settings(method, config))
     views = (ClientStream(dataset, stream.plan, stream.shards, client) for client in range(stream.plan.clients))
     try:

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from hero_flwr import datasets, lookup, streams
+from hero_flwr import datasets, lookup, streams, user_code
 from hero_flwr.config import Config, Settings, StreamSettings, validate
 from hero_flwr.config.reading import SWEEP_SECTIONS, Keys, flatten, method_part, nest
 from hero_flwr.config.sections import MethodChoice
@@ -55,7 +55,7 @@ def resolve_method(keys: Keys) -> Config:
     config = validate(Config, nest(flatten(method.defaults) | keys))
     name = lookup.anchored(name) if lookup.is_reference(name) else method.name
     choice = MethodChoice(name=name, **method_settings(method, config).model_dump(mode="json"))
-    return config.model_copy(update={"method": choice})
+    return config.model_copy(update={"method": choice, "mods": [lookup.anchored(mod) for mod in config.mods]})
 
 
 def _without_other_methods(keys: Keys) -> Keys:
@@ -66,7 +66,8 @@ def _without_other_methods(keys: Keys) -> Keys:
         name, rest = method_part(key)
         if not rest:
             raise InputError(f"{key} must hold settings by method, as in per_method.fedprox.train.lr=0.1.")
-        if not lookup.is_reference(name) and name.lower() not in methods():
+        is_passed = bool(user_code.code_of(user_code.OBJECT + name).objects)
+        if not lookup.is_reference(name) and name.lower() not in methods() and not is_passed:
             known = [*methods(), *[chosen] * lookup.is_reference(chosen)]
             own = " An own method goes by its file, as in my_file.py:METHOD." * lookup.is_reference(chosen)
             raise InputError(f"per_method.{name} names no method. {suggest(name, known)}{own}")

@@ -3,10 +3,9 @@
 import hashlib
 import json
 import subprocess
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -18,7 +17,7 @@ from hero_flwr.config.reading import flatten
 from hero_flwr.errors import InputError
 from hero_flwr.methods import Method
 from hero_flwr.user_code import Code
-from hero_flwr.user_code.finding import is_local
+from hero_flwr.user_code.finding import extends_the_path_late, is_local
 
 COPIES = "code"
 """The folder of a run that holds a copy of the user's files."""
@@ -38,6 +37,14 @@ class Provenance:
     def pinned(self) -> AbstractContextManager[None]:
         return user_code.pinned(self.code)
 
+    def cautions(self) -> list[str]:
+        return [
+            f"A function in {path} changes sys.path, so edits to what it then imports cannot be noticed. Move that "
+            "line to the top of the file."
+            for path, text in self.code.texts.items()
+            if extends_the_path_late(text)
+        ]
+
     def record(self) -> dict[str, Any]:
         """As run.json has it, under `code`."""
         inputs = {key: digest for key, (_, digest) in self.inputs.items()}
@@ -52,7 +59,10 @@ class Provenance:
         if not found and not shared_only:  # an edited import explains the files that came or went with it
             found += [f"{paths[name]} was not part of the run" for name in now if name not in then["files"]]
             found += [f"{name} is missing, or no longer imported" for name in then["files"] if name not in now]
-        return found + [
+        modules = [root for root, held in self.code.objects.items() if getattr(held.value, "is_module", False)]
+        seeded = {f"{self.code.roots[root]} has changed" for root in modules}
+        hint = ". Its initial weights count, so seed torch before you create it, or pass a function that makes it"
+        return [text + hint * (text in seeded) for text in found] + [
             f"{path} ({key}) has changed"
             for key, (path, digest) in self.inputs.items()
             if then["inputs"].get(key, digest) != digest
@@ -68,6 +78,7 @@ def capture(config: Config, inputs: bool = True) -> Provenance:
     numbers: dict[str, tuple[str, str]] = {}
     for section in _SECTIONS:
         keys = flatten({section: getattr(config, section).model_dump(mode="json")})
+        keys |= {"mods": config.mods} if section == "method" else {}
         roots = list(dict.fromkeys(_roots(keys)))
         for root in roots:
             code |= user_code.code_of(root)
@@ -84,7 +95,7 @@ def capture(config: Config, inputs: bool = True) -> Provenance:
 
 def _roots(keys: Mapping[str, Any]) -> Iterator[str]:
     for key, value in keys.items():
-        names_code = key.endswith(".name") or key.startswith(("model.clients.", "model.auxiliary"))
+        names_code = key.endswith(".name") or key.startswith(("model.clients.", "model.auxiliary", "mods"))
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, str) and ":" in item and item.rpartition(":")[2].isidentifier():
                 yield from _roots_of(item, names_code)
@@ -93,8 +104,6 @@ def _roots(keys: Mapping[str, Any]) -> Iterator[str]:
 def _roots_of(reference: str, names_code: bool) -> Iterator[str]:
     """Another setting may only look like a reference, so it is never imported, and counts only if it is local."""
     root, found = lookup.root(reference), None
-    if root == "__main__":
-        root = str(Path(getattr(sys.modules[root], "__file__", "")).resolve())
     if names_code:
         with suppress(InputError):  # whatever needs the object will say so
             found = lookup.load(reference)  # its file may extend sys.path, and so lead to more files
@@ -137,8 +146,17 @@ def read_copy(folder: Path, record: Mapping[str, Any] | None) -> Code:
             {path: frozenset(map(paths.__getitem__, index["imports"][name])) for name, path in paths.items()},
         )
         if record and code.digests == record["files"]:
-            return code
+            return _with_objects(code)
     return Code()
+
+
+def _with_objects(copy: Code) -> Code:
+    """A copy holds only an object's digest, so the object itself takes its place, if this process has it."""
+    held = [root for root in copy.roots if root.startswith((user_code.OBJECT, user_code.MAIN))]
+    code = replace(copy, roots={root: path for root, path in copy.roots.items() if root not in held})
+    for root in held:
+        code |= user_code.recalled(root, copy.digests[copy.names[copy.roots[root]]])
+    return code
 
 
 @cache

@@ -24,6 +24,7 @@ from hero_flwr.engine.state_files import prune_states, require_whole_state
 from hero_flwr.errors import HeroWarning, InputError
 from hero_flwr.methods import method_for
 from hero_flwr.models import assign
+from hero_flwr.user_code import Code, forget
 
 Note = Callable[[str], None]
 UNRECORDED = "is from a release that kept no record of your code, so an edit since then cannot be noticed."
@@ -34,6 +35,9 @@ def run(experiment: Experiment, folder: Path, runtime: Runtime, fresh: bool = Fa
     settings = experiment.config.engine
     if settings.name == "ray" and settings.address is None:
         simulation.local_resources(experiment.config)
+    if settings.name == "ray":
+        experiment = _completed(experiment)
+        simulation.require_sendable(experiment.provenance.code if experiment.provenance else Code())
     engine = simulation.run if settings.name == "ray" else inprocess.run
     execute(experiment, folder, lambda job: engine(job, with_tensorboard(job, runtime)), fresh, runtime.note)
 
@@ -70,9 +74,12 @@ def opened(experiment: Experiment, folder: Path, fresh: bool = False, note: Note
     require_tensorboard(experiment.config.engine)
     experiment = _completed(experiment)
     assert experiment.provenance
+    if fresh:  # a file may read other files as it is imported
+        forget(experiment.provenance.code, only_ours=True)
     with experiment.provenance.pinned():
         sites, state_bytes = dry_run(experiment, folder)
-        for text in cautions(experiment.config, method_for(experiment.config.method.name)):
+        method = method_for(experiment.config.method.name)
+        for text in [*cautions(experiment.config, method), *experiment.provenance.cautions()]:
             warnings.warn(text, HeroWarning, stacklevel=1)
         if fresh and (moved := set_aside(folder, experiment)):
             note(f"The earlier run is now in {moved}.")

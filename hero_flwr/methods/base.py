@@ -93,14 +93,23 @@ def methods() -> dict[str, Method]:
     return {method.name: method for method in lookup.declarations(__package__, "METHOD")}
 
 
+def is_flower_strategy(value: object) -> bool:
+    """Of either of Flower's APIs, as an instance or a class. It goes by names, so that Flower need not be imported."""
+    bases = (value if isinstance(value, type) else type(value)).__mro__
+    packages = {base.__module__.partition(".")[0] for base in bases if base.__name__ == "Strategy"}
+    return "flwr" in packages and "hero_flwr" not in packages
+
+
 def method_for(name: str) -> Method:
     if not lookup.is_reference(name):
         return lookup.find("method.name", name, methods())
     method = lookup.load(name)
+    if is_flower_strategy(method) or (callable(method) and not isinstance(method, type)):
+        return cast(Method, lookup.load("hero_flwr.methods.flower:around")(name.rpartition(":")[2]))
     if not isinstance(method, Method):
         raise InputError(
             f"method.name={name} is not a Method. Declare METHOD = hero_flwr.Method(name=..., strategy=..., "
-            "client=...) and name that."
+            "client=...) and name that, or name a Flower strategy."
         )
     return _labelled(method, name)
 
@@ -110,6 +119,6 @@ def _labelled(method: Method, reference: str) -> Method:
     if any(method is ours for ours in methods().values()):
         return method
     is_copy = any((method.description, method.fidelity) == (o.description, o.fidelity) for o in methods().values())
-    fidelity = "undeclared" if is_copy or method.fidelity is _UNSTATED else method.fidelity
+    fidelity = "undeclared" if is_copy or isinstance(method.fidelity, _Unstated) else method.fidelity
     name = lookup.own_name(method.name, reference) if method.name.lower() in methods() else method.name
     return replace(method, name=name, fidelity=fidelity)

@@ -5,18 +5,27 @@
 This file declares the method. Its halves are `strategies/flower.py` and `clients/flower.py`.
 """
 
-from typing import Literal
+from dataclasses import replace
+from typing import Any
 
 from hero_flwr.config import Settings, setting
 from hero_flwr.methods.base import Method
 
+Options = dict[str, int | float]
+REPLAYED = ("FedAvg", "FedAvgM", "FedAdam", "FedYogi", "FedAdagrad", "FedMedian", "FedTrimmedAvg", "Krum")
+"""These ask nothing of their clients, so they only aggregate, and every participant trains."""
+
 
 class FlowerSettings(Settings):
-    strategy: Literal["FedAvg", "FedAvgM", "FedAdam", "FedYogi", "FedAdagrad", "FedMedian", "FedTrimmedAvg", "Krum"] = (
-        setting("FedAvgM", "A class of `flwr.serverapp.strategy`.", source="our choice")
-    )
-    options: dict[str, int | float] = setting(
+    strategy: str = setting("FedAvgM", "A class of `flwr.serverapp.strategy`.", source="our choice")
+    options: Options = setting(
         {}, "Its numeric arguments, as in `method.options.server_momentum=0.9`.", source="Flower's own defaults"
+    )
+
+
+class FactorySettings(Settings):
+    options: dict[str, Any] = setting(
+        {}, "The arguments of the strategy's class or function.", source="its own defaults"
     )
 
 
@@ -33,3 +42,17 @@ METHOD = Method(
     differences="The stream's trace replaces Flower's sampling and weights keep their type. Optimizers "
     "step parameters only, and buffers are averaged, since a step could make a running variance negative.",
 )
+
+
+def around(name: str) -> Method:
+    """The method for a Flower strategy that a user names or passes. Its strategy finds it through `method.name`."""
+    return replace(
+        METHOD,
+        name=f"{name} (Flower)",
+        description=f"The Flower strategy {name}, with FedAvg's clients",
+        strategy="hero_flwr.strategies.families.flower_adapter:FlowerAdapter",
+        client="hero_flwr.clients.families.instructed:FlowerAdapterClient",
+        settings=FactorySettings,
+        differences="It samples among the stream's participants, and weights keep their type. Strategies that step "
+        "or add noise get the parameters only, and buffers are averaged.",
+    )

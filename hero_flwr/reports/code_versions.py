@@ -66,6 +66,7 @@ def _namesakes(entries: Sequence["Entry"], section: str) -> Iterator[list["Entry
 
     def names(entry: "Entry") -> Hashable:
         keys = {key: value for key, value in entry.keys.items() if key.startswith(f"{section}.")}
+        keys |= {"mods": entry.keys.get("mods")} if section == "method" else {}
         files = (f"{section}.name", "model.weights.", "method.anchors")
         return frozenset(item for item in keys.items() if item[0].startswith(files) or ":" in str(item[1]))
 

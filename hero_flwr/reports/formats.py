@@ -12,6 +12,7 @@ def title(row: Mapping[str, Any]) -> str:
     """A run's method, with what a reader must know before comparing it."""
     added_replay = bool(row["replay"]) and not row.get("replay_method")
     marks = " + replay" * added_replay + " (approximation)" * (row["fidelity"] == "approximation")
+    marks += f" + {re.sub(r'[^+]*:', '', row['mods'])}" if row.get("mods") else ""
     return f"{row['method']}{marks}" + (f" ({row['adaptation']})" if row.get("adaptation") else "")
 
 

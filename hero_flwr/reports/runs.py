@@ -155,6 +155,7 @@ class Run:
             **self._bytes(),
             **self._costs(),
             "fidelity": self.method["fidelity"],
+            **({"mods": "+".join(map(lookup.portable, config["mods"]))} if "mods" in config else {}),
             "stream_hash": self.record["stream_hash"],
             "code": files.digest(self.code) if self.code else None,
             "benchmark_version": stream["benchmark_version"],

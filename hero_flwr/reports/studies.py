@@ -51,9 +51,10 @@ class Row:
 
     @property
     def title(self) -> str:
+        keys = self.entries[0].keys
         facts = {key: self.card.get(key) for key in ("fidelity", "replay_method", "adaptation")}
         marked = formats.title(
-            {"method": self.card["name"], "replay": self.entries[0].keys.get("train.replay"), **facts}
+            {"method": self.card["name"], "replay": keys.get("train.replay"), "mods": keys.get("mods"), **facts}
         )
         return marked + " (upper bound)" * self.upper_bound
 

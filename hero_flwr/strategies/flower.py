@@ -3,6 +3,8 @@
 Each round is replayed to the stock class, on a grid that holds exactly the clients that replied, and its result becomes
 the global model. The moments of a server optimizer are saved in each checkpoint.
 
+Stock strategies that also instruct their clients go through `strategies/families/flower_adapter.py`.
+
 The client's half is in `clients/flower.py`.
 """
 
@@ -16,7 +18,9 @@ from flwr.serverapp import strategy as stock
 from hero_flwr.carriers import Reply, Weights
 from hero_flwr.errors import InputError, RunError, suggest
 from hero_flwr.flower_internals import FIRST_NODE, DirectGrid, quiet
-from hero_flwr.methods.flower import FlowerSettings
+from hero_flwr.methods.flower import REPLAYED, FlowerSettings
+from hero_flwr.strategies.base import ServerContext
+from hero_flwr.strategies.families.flower_adapter import FlowerAdapter
 from hero_flwr.strategies.fedavg import FedAvg
 
 _OPTIMIZERS = ("FedAvgM", "FedAdam", "FedYogi", "FedAdagrad")
@@ -25,6 +29,9 @@ _IMPOSED = ("fraction_", "min_", "weighted_by", "arrayrecord", "configrecord", "
 
 
 class Stock(FedAvg[FlowerSettings]):
+    def __new__(cls, context: ServerContext) -> Any:
+        return super().__new__(cls) if context.settings.strategy in REPLAYED else _Named(context)
+
     def setup(self) -> None:
         super().setup()
         kind = getattr(stock, self.settings.strategy)
@@ -69,3 +76,13 @@ class Stock(FedAvg[FlowerSettings]):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.weights = state["weights"]
         vars(self._stock).update(state["moments"])
+
+
+class _Named(FlowerAdapter):
+    def source(self) -> Any:
+        known = [name for name in stock.__all__ if name not in ("Result", "Strategy")]
+        if self.settings.strategy not in known:
+            raise InputError(
+                f"method.strategy={self.settings.strategy} is not Flower's. {suggest(self.settings.strategy, known)}"
+            )
+        return getattr(stock, self.settings.strategy)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from hero_flwr import datasets, files, lookup
+from hero_flwr import datasets, files, lookup, user_code
 from hero_flwr.config import Config, EngineSettings
 from hero_flwr.config.reading import Keys, Source, flatten, gather, layered, method_part, read
 from hero_flwr.engine.experiment import require_own_method, resolve_method
@@ -99,7 +99,9 @@ def _require_swept_methods(keys: Keys, top: Keys, branches: list["_Branch"], wri
     known = {lookup.portable(str(name)).lower(): lookup.portable(str(name)) for name in listed if name}
     for key in keys:
         name = method_part(key)[0] if key.startswith("per_method.") else ""
-        if name and lookup.portable(name).lower() not in known:
+        if name and not known.keys() & {lookup.portable(name).lower(), f"{user_code.OBJECT}{name.lower()}"}:
+            if not lookup.is_reference(name) and name.lower() not in methods() and any(map(lookup.is_reference, known)):
+                raise InputError(f"per_method.{name} names no method. {suggest(name, known.values())}")
             if lookup.is_reference(name):
                 require_own_method(name, list(known.values()))
             if key in top and (lookup.is_reference(name) or name.lower() in methods()):

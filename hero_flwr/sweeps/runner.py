@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 
 from hero_flwr import files
+from hero_flwr.engine.backends.simulation import require_sendable
 from hero_flwr.engine.common.cautions import cautions
 from hero_flwr.engine.server.tensorboard_log import Board
 from hero_flwr.errors import HeroWarning
@@ -19,6 +20,8 @@ def run(grid: Grid, root: Path, watcher: Watcher, fresh: bool = False) -> Path |
     """Run what is left of the jobs, whose status is set as they end. Returns the report's page, if any has results."""
     data = preparation.Data(watcher.note)
     preparation.read_code([*grid.jobs, *grid.trials])
+    for job in grid.jobs if grid.engine.name == "ray" else ():
+        require_sendable(job.provenance.code)
     for job in [*grid.jobs, *grid.trials]:
         data.complete(job)
     with locked(root):
@@ -29,7 +32,9 @@ def run(grid: Grid, root: Path, watcher: Watcher, fresh: bool = False) -> Path |
         sizes = preparation.dry_run_all(left, data, root)
         if grid.keep_state:
             preparation.require_room(sizes, root)
-        for text in dict.fromkeys(text for job in grid.jobs for text in cautions(job.config, job.method)):
+        for text in dict.fromkeys(
+            text for job in grid.jobs for text in [*cautions(job.config, job.method), *job.provenance.cautions()]
+        ):
             warnings.warn(text, HeroWarning, stacklevel=1)
         manifest.set_aside()
         if count := len(manifest.outdated):

@@ -40,6 +40,9 @@ def choose(job: SweepJob, root: Path) -> None:
     scored = [(candidate, _score(candidate, root)) for candidate in job.tuning.candidates]
     usable = [(candidate, score) for candidate, score in scored if score is not None]
     if not usable:
+        error = next(trial.error or "" for trial in job.trials if trial.status == "failed").partition("\n")[0]
+        if "diverged" not in error:
+            raise RunError(f"Every tuning trial failed, the first with: {error}")
         raise RunError("Every tuning trial diverged. Change the range.")
     best = max(usable, key=lambda pair: pair[1])[0]
     records = {

@@ -1,13 +1,17 @@
 """An object's attributes as saved state, and back: modules, optimizers and parameters are restored in place."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hero_flwr import trees
 from hero_flwr.errors import RunError
 
 MODES = "_modes"
@@ -56,6 +60,7 @@ def restore(owner: object, state: Mapping[str, Any]) -> None:
             saved[key] = item
         return saved
 
+    views = _restore_views(owner, state)
     for name, saved in state.items():
         present: Any = getattr(owner, name, None)
         if hasattr(present, "load_state_dict") and saved is not None:
@@ -66,7 +71,7 @@ def restore(owner: object, state: Mapping[str, Any]) -> None:
                     f"the attribute {name} of {type(owner).__name__} cannot be restored, as it no longer has the form "
                     f"that `setup` gives it ({' '.join(str(error).split())[:300]}). Give it its final form in `setup`"
                 ) from None
-        elif name != MODES:
+        elif name != MODES and name not in views:
             setattr(owner, name, adopt(saved, present))
     for name, (training, trainable) in state.get(MODES, {}).items():
         if isinstance(module := getattr(owner, name, None), nn.Module):
@@ -97,15 +102,55 @@ def wiring(owner: object) -> dict[str, object]:
 def _form(value: Any) -> object:
     if not isinstance(value, nn.Module):
         return type(value) if hasattr(value, "state_dict") else None
-    layers = [
-        (
-            name,
-            type(layer).__name__,
-            [(key, repr(item)) for key, item in public(layer).items() if type(item) in _SCALARS],
-        )
-        for name, layer in value.named_modules()
-    ]
+    layers = [(name, type(layer).__name__, _unsaved(layer)) for name, layer in value.named_modules()]
     return layers, [(name, tensor.shape, tensor.dtype) for name, tensor in value.named_parameters()]
+
+
+def _unsaved(layer: nn.Module) -> dict[str, int]:
+    """A checksum of each plain attribute and each buffer that the layer's `state_dict` leaves out."""
+    buffers = {name: layer._buffers.get(name) for name in layer._non_persistent_buffers_set}
+    checksums = {}
+    for name, value in (public(layer) | buffers).items():
+        with suppress(RunError):  # a function, or a list of layers
+            if not (isinstance(value, Tensor) and (value.grad_fn or f"{name}_orig" in layer._parameters)):
+                checksums[name] = zlib.crc32(trees.dumps(value))
+    return checksums
+
+
+def _restore_views(owner: object, state: Mapping[str, Any]) -> set[str]:
+    """Write in place into the attributes that `setup` made as views of each other. Returns those that took it."""
+    made = {
+        name: value.numpy() if isinstance(value, Tensor) else value
+        for name, value in public(owner).items()
+        if type(value) is np.ndarray or (type(value) is Tensor and _is_plain(value))
+    }
+    made = {
+        name: array
+        for name, array in made.items()
+        if type(state.get(name)) is type(getattr(owner, name))
+        and array.flags.writeable
+        and not getattr(state[name], "requires_grad", False)
+    }
+    pairs = [(a, b) for a, b in combinations(made, 2) if getattr(owner, a) is not getattr(owner, b)]
+    saved = {
+        name: np.asarray(state[name])
+        for pair in pairs
+        if np.may_share_memory(*map(made.__getitem__, pair))
+        for name in pair
+    }
+    if any((made[name].shape, made[name].dtype) != (array.shape, array.dtype) for name, array in saved.items()):
+        return set()
+    for name, array in saved.items():
+        made[name][...] = array
+    return (
+        set(saved) if all(np.array_equal(made[name], array, equal_nan=True) for name, array in saved.items()) else set()
+    )
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    return (
+        tensor.is_cpu and tensor.layout == torch.strided and not tensor.requires_grad and tensor.dtype != torch.bfloat16
+    )
 
 
 def _memory(tensor: Tensor | np.ndarray) -> int:

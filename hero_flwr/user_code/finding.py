@@ -14,6 +14,8 @@ from hero_flwr.user_code.sources import Code, syntax
 
 _LIBRARY = Path(__file__).resolve().parents[1]
 _STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
+_DEPENDENCIES = ("flwr", "torch", "torchvision")
+"""A run records their versions, and survives their upgrades."""
 _REFERENCE = re.compile(r"(?P<module>[^\n:]{1,400}\.py|[\w.]{1,200}):[^\W\d]\w*")
 
 
@@ -23,12 +25,19 @@ def is_local(path: Path) -> bool:
     return not (installed or path.is_relative_to(_STANDARD) or path.is_relative_to(_LIBRARY))
 
 
-def gather(root: str, search: Sequence[str]) -> Code:
+def is_local_module(name: str) -> bool:
+    finder = _Finder(sys.path, "")
+    return finder.named(name) is not None
+
+
+def gather(root: str, search: Sequence[str], near: Sequence[str] = ()) -> Code:
     """The code behind `root`, an absolute `file.py` or a module's name. It is empty if there is no such source.
 
     A package that is named is the user's even if it is installed. Of what it imports, only local files are.
+    A module in a folder of `near` beats a local one of its name elsewhere, as a script's neighbours do.
     """
-    finder = _Finder(search, package="" if root.endswith(".py") else root.partition(".")[0])
+    package = "" if root.endswith(".py") else root.partition(".")[0]
+    finder = _Finder(search, "" if package in _DEPENDENCIES else package, near)
     first = finder.named(root)
     if first is None:
         return Code()
@@ -54,10 +63,21 @@ def gather(root: str, search: Sequence[str]) -> Code:
     return Code(roots, texts, finder.modules, imports)
 
 
+def extends_the_path_late(text: bytes) -> bool:
+    """Whether a function touches `sys.path`. What it then imports cannot be found before it runs."""
+    functions = (node for node in ast.walk(syntax(text) or ast.Pass()) if isinstance(node, ast.FunctionDef))
+    calls = (node for function in functions for node in ast.walk(function) if isinstance(node, ast.Call))
+    return any(ast.unparse(call.func).startswith("sys.path.") for call in calls)
+
+
+def has_relative_import(text: bytes) -> bool:
+    return any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(syntax(text) or ast.Pass()))
+
+
 class _Finder:
-    def __init__(self, search: Sequence[str], package: str) -> None:
+    def __init__(self, search: Sequence[str], package: str, near: Sequence[str] = ()) -> None:
         self.modules: dict[str, Path] = {}
-        self._search, self._package = list(search), package
+        self._search, self._package, self._near = list(search), package, list(near)
         self._specs: dict[str, ModuleSpec | None] = {}
 
     def named(self, root: str) -> Path | None:
@@ -91,7 +111,9 @@ class _Finder:
         if name in ("hero_flwr", "__main__", *sys.builtin_module_names):
             return None
         if spec := PathFinder.find_spec(name, self._search):
-            return spec
+            is_users = spec.has_location and is_local(Path(str(spec.origin)).resolve())
+            nearer = PathFinder.find_spec(name, self._near) if is_users else None
+            return nearer if nearer and nearer.has_location else spec
         others = (finder for finder in sys.meta_path if finder is not PathFinder)  # as of editable installs
         return next(filter(None, (finder.find_spec(name, None) for finder in others)), None)
 

@@ -6,9 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hero_flwr import files
 from hero_flwr.errors import InputError
+
+if TYPE_CHECKING:
+    from hero_flwr.user_code.objects import Held
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +23,8 @@ class Code:
     modules: Mapping[str, Path] = field(default_factory=dict)
     """The files that are imported by name."""
     imports: Mapping[Path, frozenset[Path]] = field(default_factory=dict)
+    objects: Mapping[str, "Held"] = field(default_factory=dict)
+    """The roots that are Python objects. Each has a made-up file in `texts`, which holds its digest."""
 
     def __or__(self, other: "Code") -> "Code":
         for name in self.modules.keys() & other.modules.keys():
@@ -32,6 +38,7 @@ class Code:
             {**self.texts, **other.texts},
             {**self.modules, **other.modules},
             {**self.imports, **other.imports},
+            {**self.objects, **other.objects},
         )
 
     def reach(self, paths: Iterable[Path]) -> set[Path]:

@@ -163,3 +163,65 @@ def test_a_deployment_ships_the_neighbours_and_a_site_refuses_other_code(own, tm
     edit(tmp_path / "site/job/code/0/widths.py")
     with pytest.raises(InputError, match=r"widths\.py has changed"):
         Job.read(tmp_path / "site/job")
+
+
+SCALED = FILES["mine.py"].replace("from parts.weights import SCALE", "from knob import SCALE")
+
+
+def test_files_that_extend_the_path_each_get_their_own_modules(tmp_path):
+    extends = "import pathlib, sys; sys.path.insert(0, str(pathlib.Path(__file__).parents[1])); import knob"
+    for name, scale in (("v1", 1.0), ("v2", 0.2)):
+        write(tmp_path / name, {"m/mine.py": f"        {extends}{SCALED}", "knob.py": f"SCALE = {scale}"})
+    runs = [f"{tmp_path}/{name}/m/mine.py:METHOD" for name in ("v1", "v2", "v1")]
+    first, second, again = (hero_flwr.run(SMALL, method=name, out=tmp_path / str(n)) for n, name in enumerate(runs))
+    assert losses(first) == losses(again) != losses(second)
+    assert "0.2" in (second.folder / "code/knob.py").read_text()
+
+
+def test_a_path_that_is_extended_late_is_warned_of_and_refuses_no_rerun(tmp_path):
+    late = f"import sys; sys.path.append({str(tmp_path / 'lib')!r}); from late_knob import SCALE"
+    write(tmp_path, {"mine.py": SCALED.replace("from knob import SCALE", late), "lib/late_knob.py": "SCALE = 1"})
+    for _ in range(2):
+        with pytest.warns(UserWarning, match=r"changes sys\.path"):
+            hero_flwr.run(SMALL, method=f"{tmp_path}/mine.py:METHOD", out=tmp_path / "run")
+
+
+def test_a_runs_copy_reproduces_it_beside_the_edited_originals(tmp_path, monkeypatch):
+    write(tmp_path, {"mine.py": SCALED, "knob.py": "SCALE = 1.0"})
+    monkeypatch.syspath_prepend(tmp_path)
+    first = hero_flwr.run(SMALL, method=f"{tmp_path}/mine.py:METHOD", out=tmp_path / "run")
+    edit(tmp_path / "knob.py")
+    assert losses(hero_flwr.run(SMALL, method=f"{first.folder}/code/mine.py:METHOD", out=tmp_path / "b")) == losses(
+        first
+    )
+
+
+def test_a_value_set_on_an_imported_module_holds_until_its_file_changes(tmp_path, monkeypatch):
+    write(tmp_path, {"mine.py": SCALED.replace("knob", "dial"), "dial.py": "SCALE = 1.0"})
+    monkeypatch.syspath_prepend(tmp_path)
+    keys = SMALL | {"method.name": f"{tmp_path}/mine.py:METHOD"}
+    __import__("dial").SCALE = 0.2
+    turned = losses(hero_flwr.run(keys, out=tmp_path / "a"))
+    edit(tmp_path / "dial.py", "1.0", "1.00")
+    with pytest.warns(UserWarning, match="Values that you have set on that module are not used"):
+        assert losses(hero_flwr.run(keys, out=tmp_path / "b")) != turned
+
+
+def test_fresh_imports_the_files_again(tmp_path):
+    reads = f"\n        SCALE = float(open({str(tmp_path / 'w.txt')!r}).read())"
+    write(tmp_path, {"mine.py": reads + SCALED.replace("from knob import SCALE", ""), "w.txt": "1.0"})
+    keys = SMALL | {"method.name": f"{tmp_path}/mine.py:METHOD"}
+    first = losses(hero_flwr.run(keys, out=tmp_path / "run"))
+    edit(tmp_path / "w.txt")
+    assert losses(hero_flwr.run(keys, out=tmp_path / "run", fresh=True)) != first
+
+
+def test_a_package_in_the_working_directory_may_import_relatively(tmp_path, monkeypatch):
+    write(
+        tmp_path / "lab_pack", {"__init__.py": "", "mine.py": SCALED.replace("knob", ".knob"), "knob.py": "SCALE = 1.0"}
+    )
+    monkeypatch.chdir(tmp_path)
+    hero_flwr.run(SMALL, method="lab_pack.mine:METHOD", out="run")
+    edit(tmp_path / "lab_pack/knob.py")
+    with pytest.raises(InputError, match=r"knob\.py has changed"):
+        hero_flwr.run(SMALL, method="lab_pack.mine:METHOD", out="run")

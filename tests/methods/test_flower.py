@@ -1,7 +1,5 @@
 """Flower's stock strategies on our streams, and our methods in Flower's own loop."""
 
-from typing import get_args
-
 import numpy as np
 import pytest
 from flwr.app import ArrayRecord, Message
@@ -10,9 +8,7 @@ from support import FIXTURES, fit, make_client, make_strategy, same_state
 from hero_flwr import trees
 from hero_flwr.carriers import Reply, Weights, records
 from hero_flwr.flower_internals import DirectGrid
-from hero_flwr.methods.flower import FlowerSettings
-
-STOCK = get_args(FlowerSettings.model_fields["strategy"].annotation)
+from hero_flwr.methods.flower import REPLAYED as STOCK
 
 
 def step(strategy, *shifts):

@@ -12,6 +12,7 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
 from hero_flwr.engine.common import allocator
+from hero_flwr.user_code import Code, pinned
 
 
 def server_app(main: Callable[[Grid, Context], None]) -> ServerApp:
@@ -20,8 +21,14 @@ def server_app(main: Callable[[Grid, Context], None]) -> ServerApp:
     return app
 
 
-def client_app(folder: Path | None = None, environment: Mapping[str, str] | None = None) -> ClientApp:
-    """`folder` holds the job; without it, the run config's `out` does. `environment` is for Ray's workers."""
+def client_app(
+    folder: Path | None = None, environment: Mapping[str, str] | None = None, code: Code | None = None
+) -> ClientApp:
+    """`folder` holds the job; without it, the run config's `out` does.
+
+    The other two are for Ray's workers. `code` brings them the objects that the job has from a Python program.
+    """
+    code = code if code and code.objects else Code()
 
     def handle(message: Message, context: Context) -> Message:
         if environment is not None:
@@ -33,8 +40,13 @@ def client_app(folder: Path | None = None, environment: Mapping[str, str] | None
         from hero_flwr.engine.client.node import reply_to
 
         job = folder or run_folder(context)
-        return Message(reply_to(message.content, job, context.node_config), reply_to=message)
+        with pinned(code):
+            return Message(reply_to(message.content, job, context.node_config, (message, context)), reply_to=message)
 
+    return handling_all(handle)
+
+
+def handling_all(handle: Callable[[Message, Context], Message]) -> ClientApp:
     app = ClientApp()
     for register in (app.train, app.evaluate, app.query):
         register()(handle)

@@ -2,23 +2,22 @@
 
 import dataclasses
 
-from flwr.app import Context, Message, RecordDict
+from flwr.app import Context, RecordDict
 
 from hero_flwr.engine.backends.flower_apps import client_app, server_app
 from hero_flwr.engine.client import node
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.server import rounds
 from hero_flwr.engine.server.link import Runtime
-from hero_flwr.flower_internals import FIRST_NODE, SERVER_NODE, DirectGrid
+from hero_flwr.flower_internals import SERVER_NODE, DirectGrid
 
 
 def run(job: Job, runtime: Runtime) -> None:
     node.forget_job()
     client = client_app(job.folder)
 
-    def handle(message: Message) -> Message:
-        target = message.metadata.dst_node_id
-        return client(message, Context(0, target, {"partition-id": target - FIRST_NODE}, RecordDict(), {}))
-
+    grid: DirectGrid = DirectGrid(
+        range(job.config.stream.clients or 0), lambda message: client(message, grid.context_of(message))
+    )
     server = server_app(lambda grid, _: rounds.serve(grid, job, dataclasses.replace(runtime, serial=True)))
-    server(DirectGrid(range(job.config.stream.clients or 0), handle), Context(0, SERVER_NODE, {}, RecordDict(), {}))
+    server(grid, Context(0, SERVER_NODE, {}, RecordDict(), {}))

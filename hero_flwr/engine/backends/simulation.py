@@ -1,13 +1,14 @@
-"""The default engine: Flower's simulation on Ray."""
+"""The default engine: the ServerApp in this process, and the ClientApp in Ray's workers."""
 
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 
 import torch
-from flwr.app import Context
+from flwr.app import Context, RecordDict
+from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
 
 from hero_flwr import flower_internals
@@ -18,6 +19,7 @@ from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.server import rounds
 from hero_flwr.engine.server.link import Runtime
 from hero_flwr.errors import InputError, RunError
+from hero_flwr.user_code import Code
 
 
 def local_resources(config: Config) -> tuple[int, int]:
@@ -34,21 +36,7 @@ def private_resources(settings: EngineSettings, clients: int) -> tuple[int, int]
 
 def run(job: Job, runtime: Runtime) -> None:
     settings, clients = job.config.engine, job.config.stream.clients or 1
-    home = worker_environment(settings)
-    failures: list[BaseException] = []
-    finished = threading.Event()
-
-    queues = flower_internals.WorkerQueues() if settings.fast else None
-
-    def main(grid: Grid, _: Context) -> None:
-        try:
-            rounds.serve(queues or grid, job, runtime)
-            finished.set()
-        except BaseException as error:  # raised again in the main thread, where Flower would wrap it
-            failures.append(error)
-            with suppress(Exception):
-                ray_cluster.kill_own_actors()
-
+    client = client_app(job.folder, worker_environment(settings), job.code)
     with stop_on_signals(runtime.stop) as watch, connection(settings, clients):
         watch()
         shares = resources.divide(settings, clients, [node["Resources"] for node in ray_cluster.live_nodes()])
@@ -57,16 +45,42 @@ def run(job: Job, runtime: Runtime) -> None:
             ray_cluster.require_shared(job.folder, [job.config.dataset.path] if job.config.dataset.path else [])
         gpus = f", {shares.gpus:g} GPUs each" if shares.gpus else ""
         runtime.note(f"Ray runs {clients} clients on {shares.workers} worker{'s' * (shares.workers > 1)}{gpus}.")
+        (_direct if settings.routing == "direct" else _through_flower)(job, runtime, client, shares)
+
+
+def require_sendable(code: Code) -> None:
+    """Raises InputError, before Ray starts, for an object that could not reach its workers."""
+    for held in code.objects.values():
+        held.pack()
+
+
+def _direct(job: Job, runtime: Runtime, client: ClientApp, shares: resources.Shares) -> None:
+    from hero_flwr.engine.backends.ray_grid import RayGrid
+
+    server = server_app(lambda grid, _: rounds.serve(grid, job, runtime))
+    with closing(RayGrid(job.config.stream.clients or 1, client, shares)) as grid:
+        server(grid, Context(0, flower_internals.SERVER_NODE, {}, RecordDict(), {}))
+
+
+def _through_flower(job: Job, runtime: Runtime, client: ClientApp, shares: resources.Shares) -> None:
+    failures: list[BaseException] = []
+    finished = threading.Event()
+
+    def main(grid: Grid, _: Context) -> None:
         try:
-            with queues.replacing_flowers_routing() if queues else nullcontext():
-                apps = server_app(main), client_app(job.folder, home)
-                flower_internals.simulate(*apps, clients, shares.cpus, shares.gpus)
-        except Exception as error:
-            failures.append(
-                RunError(f"Flower's simulation stopped: {error.__cause__ or error}. The same command resumes.")
-            )
-        finally:
-            runtime.stop.set()  # or the server's thread would keep the process alive
+            rounds.serve(grid, job, runtime)
+            finished.set()
+        except BaseException as error:  # raised again in the main thread, where Flower would wrap it
+            failures.append(error)
+            with suppress(Exception):
+                ray_cluster.kill_own_actors()
+
+    try:
+        flower_internals.simulate(server_app(main), client, job.config.stream.clients or 1, shares.cpus, shares.gpus)
+    except Exception as error:
+        failures.append(RunError(f"Flower's simulation stopped: {error.__cause__ or error}. The same command resumes."))
+    finally:
+        runtime.stop.set()  # or the server's thread would keep the process alive
     if not finished.is_set():
         raise (failures[0] if failures else RunError("Flower's simulation ended early. The same command resumes."))
 
@@ -87,7 +101,7 @@ def _require_free(shares: resources.Shares) -> None:
     free = ray.available_resources()
     if free.get("CPU", 0) < shares.workers * shares.cpus or free.get("GPU", 0) + 1e-3 < shares.workers * shares.gpus:
         raise InputError(
-            "Other jobs hold part of the Ray cluster, and Flower would wait for ever for the workers that it "
+            "Other jobs hold part of the Ray cluster, and the run would wait for ever for the workers that it "
             "plans on all of it. Wait for those jobs, or use another cluster."
         )
 

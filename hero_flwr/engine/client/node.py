@@ -3,23 +3,24 @@
 import dataclasses
 import time
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from flwr.app import ConfigRecord, RecordDict
+from flwr.app import ConfigRecord, Context, Message, RecordDict
 
 from hero_flwr import datasets, files, streams
 from hero_flwr.carriers import records
 from hero_flwr.config import Config, ModelSettings, validate
 from hero_flwr.datasets import Dataset
 from hero_flwr.engine import provenance
+from hero_flwr.engine.client import mods
 from hero_flwr.engine.client.site import Site
 from hero_flwr.engine.client.site_file import SiteFile, read_site_file
 from hero_flwr.engine.common import own_data, usage
 from hero_flwr.engine.common.failures import explain
 from hero_flwr.engine.common.job import Job, require_same_versions
-from hero_flwr.engine.common.protocol import DESCRIBE, Failure, Request, parse
+from hero_flwr.engine.common.protocol import DESCRIBE, EVAL, Failure, Request, parse
 from hero_flwr.engine.experiment import require_same_data
 from hero_flwr.errors import InputError
 from hero_flwr.models import ModelSpec, assign
@@ -27,8 +28,13 @@ from hero_flwr.streams import ClientStream, Stream
 from hero_flwr.training.divergence import Diverged, tracing
 
 
-def reply_to(content: RecordDict, folder: Path, node_config: Mapping[str, Any]) -> RecordDict:
-    """`folder` holds the job. `node_config` has `partition-id`, and in a deployment `site`, a site.yaml."""
+def reply_to(
+    content: RecordDict, folder: Path, node_config: Mapping[str, Any], arrival: tuple[Message, Context] | None = None
+) -> RecordDict:
+    """`folder` holds the job. `node_config` has `partition-id`, and in a deployment `site`, a site.yaml.
+
+    `arrival` is the message that brought `content`, and its node's context. Mods need them.
+    """
     started, client, site = time.perf_counter(), None, None
     try:
         client = int(node_config["partition-id"])
@@ -45,17 +51,13 @@ def reply_to(content: RecordDict, folder: Path, node_config: Mapping[str, Any]) 
                 return records.pack({"spare": True}, {})
             site = Site(job, ClientStream(dataset, stream.plan, stream.shards, client), folder / "state")
         with site.job.pinned():
-            header, carriers = records.unpack(content)
-            request = parse(Request, header)
-            if request.exchange == DESCRIBE:
+            exchange = parse(Request, records.read_header(content)).exchange
+            if exchange == DESCRIBE:
                 return records.pack(site.describe().plain(), {})
-            try:
-                answer, sent = site.answer(request, carriers)
-            except Diverged:
-                with tracing():  # a request gives the same answer again, this time with its cause
-                    site.answer(request, records.unpack(content)[1])
-                raise
-            reply = records.pack(answer.plain(), sent)
+            if site.job.config.mods and arrival and exchange not in (EVAL, "pretrain"):
+                reply = mods.through(site.job.config.mods, partial(_answer, site), *arrival)
+            else:
+                reply = _answer(site, content)
     except Exception as error:
         message = explain(error, site.job.config if site else None)
         failure = Failure(client=client, message=message, bad_input=isinstance(error, InputError))
@@ -63,6 +65,18 @@ def reply_to(content: RecordDict, folder: Path, node_config: Mapping[str, Any]) 
     used = {"seconds": time.perf_counter() - started, "peak_memory_mb": usage.peak_memory_mb()}
     reply["usage"] = ConfigRecord({**used, "worker": usage.worker_name()})
     return reply
+
+
+def _answer(site: Site, content: RecordDict) -> RecordDict:
+    header, carriers = records.unpack(content)
+    request = parse(Request, header)
+    try:
+        answer, sent = site.answer(request, carriers)
+    except Diverged:
+        with tracing():  # a request gives the same answer again, this time with its cause
+            site.answer(request, records.unpack(content)[1])
+        raise
+    return records.pack(answer.plain(), sent)
 
 
 def forget_job() -> None:

@@ -1,6 +1,6 @@
 """One client's data, model and state: where a method's client is built, and where it is scored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -107,7 +107,9 @@ class Site:
         return Answer(state=version, examples=examples, metrics=metrics, scores=scores, precisions=assays.rows), reply
 
     @contextmanager
-    def method_client(self, request: Request, state: ClientState, purpose: str = "") -> Iterator[Client[Any]]:
+    def method_client(
+        self, request: Request, state: MutableMapping[str, Any], purpose: str = ""
+    ) -> Iterator[Client[Any]]:
         """The method's client, under the seeds of this request."""
         if request.backbone and request.backbone != (model := self.describe().model).backbone:
             raise InputError(
@@ -138,6 +140,9 @@ class Site:
         with reproducible(seed, config.engine):
             yield self.job.method.client_class()(context)
 
+    def shard(self, split: str, task: int, stage: int) -> Shard:
+        return self._shard(self.stream.samples(split, task, stage))
+
     def _shard(self, samples: RawShard) -> Shard:
         device = choose_device(self.job.config.engine)
         if samples.graph:
@@ -154,7 +159,7 @@ class Site:
             seen = Columns(client.seen_classes, client.inputs.classes, client.device)
             for split in splits:
                 for task in self.stream.plan.met(self.client, request.stage):
-                    shard = self._shard(self.stream.samples(split, task, request.stage))
+                    shard = self.shard(split, task, request.stage)
                     if client.inputs.multilabel:
                         assays.add(split, task, predictor, shard)
                     else:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
+from flwr.app import RecordDict
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hero_flwr import files
@@ -123,6 +124,11 @@ def parse(kind: type[H], content: Any) -> H:
         raise CarrierError(
             f"its header is malformed at {'.'.join(map(str, first['loc']))[:80]}: {first['msg']}"
         ) from None
+
+
+def is_ours(content: RecordDict) -> bool:
+    """Whether a message is from our server, and not from one of Flower's own strategies."""
+    return "header" in content.config_records.get("config", ())
 
 
 def site_mark(fingerprint: str, model: str, code: str = "") -> str:

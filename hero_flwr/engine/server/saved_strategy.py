@@ -7,6 +7,7 @@ from typing import Any
 from hero_flwr import trees
 from hero_flwr.errors import RunError
 from hero_flwr.strategies.base import Strategy
+from hero_flwr.strategies.families.flower_adapter import FlowerAdapter
 from hero_flwr.training.checkpointing import MODES, wiring
 
 
@@ -22,17 +23,16 @@ class SavedStrategy:
 
     def state(self) -> dict[str, Any]:
         state = self._strategy.state_dict()
-        is_ours = type(self._strategy).__module__.startswith("hero_flwr.")
-        if not is_ours and (now := wiring(self._strategy)) != self._tried:
+        if not _is_ours(self._strategy) and (now := _wiring(self._strategy)) != self._tried:
             name = type(self._strategy).__name__
-            restored = wiring(self._rebuild(trees.loads(trees.dumps(state, name, shared=True), Path(name))))
+            restored = _wiring(self._rebuild(trees.loads(trees.dumps(state, name, shared=True), Path(name))))
             self._require_same(now, restored, state)
             self._tried = now
         return state
 
     def _require_same(self, now: dict[str, Any], restored: dict[str, Any], state: Mapping[str, Any]) -> None:
         """A strategy with a `state_dict` of its own may leave attributes out on purpose."""
-        is_default = type(self._strategy).state_dict is Strategy.state_dict
+        is_default = type(self._strategy).state_dict in (Strategy.state_dict, FlowerAdapter.state_dict)
         names = [name for name in (now | restored if is_default else state) if now.get(name) != restored.get(name)]
         reasons = {name: _reason(now.get(name), restored.get(name)) for name in names if name != MODES}
         formed = [name for name in reasons if reasons[name] != _SHARING]
@@ -42,6 +42,14 @@ class SavedStrategy:
                 f"the attribute{'s' * (len(listed) > 1)} {' and '.join(listed)} of {type(self._strategy).__name__} "
                 f"would not come back from a checkpoint unchanged. {reasons[listed[0]]}"
             )
+
+
+def _is_ours(strategy: Strategy[Any]) -> bool:
+    return type(strategy).__module__.startswith("hero_flwr.") and not isinstance(strategy, FlowerAdapter)
+
+
+def _wiring(strategy: Strategy[Any]) -> dict[str, object]:
+    return wiring(strategy.flower if isinstance(strategy, FlowerAdapter) else strategy)
 
 
 _SHARING = (
@@ -61,6 +69,6 @@ def _reason(now: Any, restored: Any) -> str:
     if now[0] != restored[0]:
         return (
             "Its class, its layers or a plain attribute of one has changed since `setup`, and a module's `state_dict` "
-            "holds only tensors. Keep such a value in a buffer, or in an attribute of the strategy"
+            "holds only parameters and persistent buffers. Keep such a value in one, or in an attribute of the strategy"
         )
     return _SHARING

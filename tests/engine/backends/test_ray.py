@@ -94,7 +94,7 @@ def test_results_are_the_same_in_process_on_two_workers_and_after_sigkill(run, t
     assert rounds_done(tmp_path / "ray") < 24
     assert len(workers(tmp_path / "ray")) == 2
     assert not survivors(running(family, "ray::ClientAppActor"))
-    hero(*command, "engine.workers=1")
+    hero(*command, "engine.workers=1", "engine.routing=flower")
     orphans += family
     assert len(workers(tmp_path / "ray")) == 3
     assert outcome(tmp_path / "ray") == expected

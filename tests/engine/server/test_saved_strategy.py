@@ -27,7 +27,7 @@ def test_parameters_collections_modes_and_carrier_subclasses_survive_every_resum
 
 
 @pytest.mark.parametrize(
-    "name", ["teacher", "later", "layer", "head", "view", "tally", "teachers", "spare", "local", "tag"]
+    "name", ["teacher", "later", "layer", "inner", "head", "view", "tally", "teachers", "spare", "local", "tag"]
 )
 def test_what_would_not_come_back_is_refused_before_its_first_checkpoint(tmp_path, name):
     with pytest.raises(RunError, match=rf"round 1: .*(attributes? (\w+ and )?{name}\b|\['{name}'\]|field {name})"):

@@ -1,0 +1,1 @@
+"""What is behind `hero_flwr.flower`."""
