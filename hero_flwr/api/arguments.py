@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from hero_flwr.api.data_objects import without_data_objects
 from hero_flwr.config.reading import Keys, Source, flatten, gather
 from hero_flwr.engine.common.failures import explain
 from hero_flwr.errors import InputError, RunError
@@ -15,7 +16,7 @@ Folder = str | os.PathLike[str]
 
 def settings(config: Source, overrides: Mapping[str, Any]) -> tuple[Keys, Path | None]:
     """The user's keys, and the saved stream if `stream` is a folder and not a section of settings."""
-    rest = dict(overrides)
+    rest = without_data_objects(config, overrides)
     saved = None if isinstance(rest.get("stream"), Mapping) else rest.pop("stream", None)
     if not isinstance(saved, str | os.PathLike | None):
         raise InputError(f"stream={saved!r} is neither a folder nor settings. Set its keys, such as stream.tasks.")

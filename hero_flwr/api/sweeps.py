@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hero_flwr.api.arguments import Folder, dotted, file_errors, path
+from hero_flwr.api.data_objects import without_data_objects
 from hero_flwr.api.result import Result
 from hero_flwr.config.reading import Source
 from hero_flwr.errors import InputError
@@ -53,6 +54,7 @@ def sweep(
 
     if out is None and not dry_run:
         raise InputError("A sweep needs a folder. Give --out DIR.")
+    overrides = without_data_objects(config, overrides)
     grid = plan(config, dotted(overrides))
     if out is None or dry_run:
         return Sweep(None, [job.entry() for job in grid.jobs], [trial.entry() for trial in grid.trials])

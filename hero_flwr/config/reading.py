@@ -219,6 +219,7 @@ def _beside(folder: Path, key: str, value: Any) -> Any:
     key = key.removeprefix("sweep.")
     if key in ("extends", "preset"):  # a folder may have a preset's name
         return str(folder / value) if not Path(value).is_file() and (folder / value).is_file() else value
-    is_path = key.endswith(("dataset.path", "method.anchors")) or key.startswith(("model.weights.", "paths."))
+    is_path = key.endswith(("dataset.path", "method.anchors", "stream.indices"))
+    is_path |= key.startswith(("model.weights.", "paths."))
     path = Path(value) if is_path else lookup.source_file(value)
     return str(folder / value) if path and not path.exists() and (folder / path).exists() else value

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, SerializerFunctionWrapHandler, model_serializer
 from hero_flwr.config.base import Settings, setting
 
 Scenario = Literal["class-il", "domain-il", "static"]
-Partition = Literal["dirichlet", "htfllib-dirichlet", "pathological", "feature-shift", "natural"]
+Partition = Literal["dirichlet", "htfllib-dirichlet", "pathological", "feature-shift", "natural", "indices"]
 UNEVEN = ("skip", "slowdown")
 NAMED_SETTINGS: dict[str, tuple[float, float]] = {
     "easy": (100, 0),
@@ -42,6 +42,9 @@ class StreamSettings(Settings):
     partition: Partition | None = setting(
         None, "How samples reach clients. Default: `natural` if the data names clients, else `dirichlet`."
     )
+    indices: str | None = setting(
+        None, "A JSON file with one list of sample indices for each client. It sets the partition and the clients."
+    )
     tasks: int | None = setting(
         None,
         "T. Default: 5 for `class-il`, or fewer so that each has two classes; all domains for `domain-il`; else 1.",
@@ -58,7 +61,7 @@ class StreamSettings(Settings):
     pooled: bool | None = setting(
         None,
         "Merge the dataset's splits and cut each client's share 3:1. Default: only for HtFLlib's "
-        "partitions, and for `natural` clients that lack a split.",
+        "partitions, and for `natural` clients or `indices` that lack a split.",
     )
     validation: float = setting(0.0, "The share of each training shard held out for tuning.", ge=0, lt=1)
     train_per_class: int | None = setting(None, "Use at most this many training samples of a class.", ge=1)
@@ -80,7 +83,8 @@ class StreamSettings(Settings):
     @model_serializer(mode="wrap")
     def _without_unused_options(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """So that files, and the folder names hashed from settings, are those of releases that lack the options."""
-        return {key: value for key, value in dump(self).items() if key not in UNEVEN or key in self.uneven}
+        unused = {*UNEVEN} - self.uneven.keys() | ({"indices"} if self.indices is None else set())
+        return {key: value for key, value in dump(self).items() if key not in unused}
 
 
 class ModelSettings(Settings):

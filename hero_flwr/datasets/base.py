@@ -73,6 +73,14 @@ class Dataset:
     """What the reader decided or left out, shown to the user."""
     graph: graphs.Graph = field(default_factory=dict)
     """For nodes and molecules: the arrays that `datasets.graphs` describes."""
+    positions: np.ndarray | None = None
+    """For each index of `stream.indices`, the sample that it names, or −1 for a row that was left out.
+
+    Indices count the source's training samples, or all its samples if it has no split. None means the first `train`.
+    """
+    given_shape: Sequence[int] | None = None
+    """The shape in which the user passed a sample, if an exported model is to take it in that form."""
+    given_channels_last: bool | None = None
 
     @property
     def inputs(self) -> Inputs:

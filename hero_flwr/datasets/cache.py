@@ -17,13 +17,18 @@ from hero_flwr.datasets.graphs import ARRAYS
 from hero_flwr.datasets.io.archives import walk_names
 from hero_flwr.errors import InputError
 
-_ARRAYS = ("x", "y", "domains", "clients")
+_ARRAYS = ("x", "y", "domains", "clients", "positions")
 
 
 def cache_folder() -> Path:
     if os.environ.get("HERO_CACHE"):
         return Path(os.environ["HERO_CACHE"]).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hero_flwr"
+
+
+def objects_folder() -> Path:
+    """Where data that was passed from Python is kept. It, and what is prepared from it, is its owner's alone."""
+    return cache_folder() / "objects"
 
 
 def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) -> Dataset:
@@ -47,7 +52,7 @@ def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) 
         try:
             return _open(folder)  # another process may have made it while this one waited
         except (InputError, OSError, ValueError, EOFError):
-            _build(folder, partial, read)
+            _build(folder, partial, read, is_private=path.is_relative_to(objects_folder().resolve()))
     return _open(folder)
 
 
@@ -62,11 +67,13 @@ def _digest(key: object, path: Path) -> str:
     return total.hexdigest()[:16]
 
 
-def _build(folder: Path, partial: Path, read: Callable[[Path], Dataset]) -> None:
+def _build(folder: Path, partial: Path, read: Callable[[Path], Dataset], is_private: bool) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     _clear(partial)
     scratch = partial / "scratch"
     scratch.mkdir(parents=True, exist_ok=True)
+    if is_private:
+        partial.chmod(0o700)
     try:
         dataset = read(scratch)
         fingerprint = dataset.fingerprint  # slow, so it is taken while an interruption still loses nothing
@@ -80,7 +87,7 @@ def _build(folder: Path, partial: Path, read: Callable[[Path], Dataset]) -> None
                 np.save(target, array, allow_pickle=False)
         for name, array in fields.pop("graph").items():
             np.save(partial / f"graph-{name}.npy", array, allow_pickle=False)
-        plain = {name: np.asarray(value).tolist() for name, value in fields.items()}
+        plain = {name: np.asarray(value).tolist() for name, value in fields.items() if value is not None}
         files.write_json(partial / "dataset.json", {**plain, "fingerprint": fingerprint})
         shutil.rmtree(scratch)
         partial.rename(folder)

@@ -8,6 +8,7 @@ import numpy as np
 from hero_flwr import seeds
 from hero_flwr.config import setting
 
+NO_SPLIT = "The data has no test split"
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
@@ -33,8 +34,7 @@ def hold_out(share: float, notes: list[str], *groups: np.ndarray | None) -> np.n
         count = min(max(int(len(members) * share + 0.5), int(share > 0)), len(members) - 1)
         is_test[seeds.generator(0, "hold-out", len(members)).permutation(members)[:count]] = True
     notes.append(
-        f"The data has no test split, so {is_test.sum():,} of {len(table):,} samples are held out "
-        f"(dataset.test_share={share})."
+        f"{NO_SPLIT}, so {is_test.sum():,} of {len(table):,} samples are held out (dataset.test_share={share})."
     )
     return is_test
 

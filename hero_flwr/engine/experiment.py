@@ -9,13 +9,14 @@ from typing import Any
 
 from hero_flwr import datasets, lookup, streams
 from hero_flwr.config import Config, Settings, StreamSettings, validate
+from hero_flwr.config.identity import content_name
 from hero_flwr.config.reading import SWEEP_SECTIONS, Keys, flatten, method_part, nest
 from hero_flwr.config.sections import MethodChoice
 from hero_flwr.datasets import Dataset
 from hero_flwr.engine.provenance import Provenance
 from hero_flwr.errors import InputError, suggest
 from hero_flwr.methods import Method, method_for, methods
-from hero_flwr.streams import Stream
+from hero_flwr.streams import Stream, indices
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,8 @@ def prepare_for_own_data(keys: Keys, clients: int) -> Experiment:
         raise InputError("eval.global_test needs everyone's test data, which stays at the sites. Set it to false.")
     if config.stream.train_per_class:
         raise InputError("stream.train_per_class needs a shared dataset; sites train on all of their own. Unset it.")
+    if config.stream.indices:
+        raise InputError("stream.indices deals a shared dataset, and these sites have their own data. Unset it.")
     stream = config.stream.model_copy(update={"clients": clients, "partition": "natural", "pooled": False})
     origin = config.dataset.model_copy(update={"name": lookup.anchored(config.dataset.name), "path": None})
     return Experiment(config.model_copy(update={"dataset": origin, "stream": stream}), frozenset(keys))
@@ -119,6 +122,9 @@ def prepare_for_own_data(keys: Keys, clients: int) -> Experiment:
 def _over_saved(keys: Keys, stream: Stream) -> Keys:
     """A saved stream fixes its own settings. The data may lie elsewhere, and training may have another seed."""
     fixed: dict[str, Any] = flatten({"stream": dict(stream.settings)})
+    if (given := keys.get("stream.indices")) and stream.settings.indices:
+        is_same = content_name(indices.read(str(given))[1]) == content_name(stream.settings.indices)
+        keys = keys | {"stream.indices": stream.settings.indices if is_same else given}
     clashes = [key for key in fixed if keys.get(key) not in (None, fixed[key])]
     if clashes:
         details = ", ".join(f"{key} is {fixed[key]} there, not {keys[key]}" for key in clashes)

@@ -27,6 +27,7 @@ from hero_flwr.engine.server import rounds
 from hero_flwr.engine.server.journal import read_checkpoint, read_sites
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.streams import ClientStream
+from hero_flwr.training.data import FromGiven
 from hero_flwr.training.evaluation import StandalonePredictor
 from hero_flwr.training.losses import Columns
 
@@ -72,7 +73,11 @@ def _export(job: Job, folder: Path, out: Path, site_kit: Path | None) -> None:
             own = request.model_copy(update={"backbone": descriptions[site.client].model.backbone})
             entries.append(_export_client(site, own, version, Parcel(carriers[site.client]), Path(scratch), written))
         data = sites[0].stream.dataset
-        inputs: dict[str, Any] = {"shape": data.x.shape[1:], "dtype": str(data.x.dtype), "columns": data.feature_names}
+        inputs: dict[str, Any] = {
+            "shape": _input_shape(data),
+            "dtype": str(data.x.dtype),
+            "columns": data.feature_names,
+        }
         if data.inputs.is_graph:
             inputs = {"shape": data.inputs.shape, "arguments": export_graphs.ARGUMENTS[data.modality]}
         manifest = {
@@ -86,6 +91,10 @@ def _export(job: Job, folder: Path, out: Path, site_kit: Path | None) -> None:
         files.write_json(out / "manifest.json", manifest, indent=2)
 
 
+def _input_shape(data: datasets.Dataset) -> tuple[int, ...]:
+    return data.x.shape[1:] if data.given_shape is None else tuple(data.given_shape)
+
+
 def _export_client(
     site: Site, request: Request, version: int, carriers: Parcel, out: Path, written: dict[str, str]
 ) -> dict[str, Any]:
@@ -93,7 +102,9 @@ def _export_client(
         with site.method_client(request, ClientState(site.state_folder, version)) as client:
             seen = Columns(client.seen_classes, client.inputs.classes, torch.device("cpu"))
             kind = export_graphs.PREDICTORS.get(client.inputs.modality, StandalonePredictor)
-            module = kind(site.normalize, client.predictor(carriers), seen).cpu().eval()
+            data = site.stream.dataset
+            normalize = site.normalize if data.given_shape is None else FromGiven(data)
+            module = kind(normalize, client.predictor(carriers), seen).cpu().eval()
     except InputError as error:
         raise InputError(f"Cannot export client {site.client}: {error}") from None
     except RunError as error:
@@ -112,7 +123,7 @@ def _export_client(
         if client.inputs.is_graph:
             example, sizes = export_graphs.traced_with(client.inputs)
         else:
-            example = (torch.from_numpy(np.array(site.stream.dataset.x[[0, 0]])),)
+            example = (torch.from_numpy(np.array(data.x[[0, 0]])).reshape(2, *_input_shape(data)),)
             sizes = ({0: torch.export.Dim.DYNAMIC},)
         program = io.BytesIO()
         with warnings.catch_warnings():

@@ -20,7 +20,8 @@ def run_on_grid(grid: Grid, run_config: Mapping[str, Any], folder: Path) -> None
     """The ServerApp's work under `flwr run`. Unless the settings or the data say otherwise, each node is a client."""
     keys = gather(run_config["config"], parse_overrides(shlex.split(run_config["overrides"])))
     experiment = prepare(keys)
-    if "stream.clients" not in keys and experiment.config.stream.partition not in ("natural", "feature-shift"):
+    has_clients = experiment.config.stream.partition in ("natural", "feature-shift", "indices")
+    if "stream.clients" not in keys and not has_clients:
         experiment = prepare(keys | {"stream.clients": _count_nodes(grid, experiment.config.faults.join_timeout)})
     runtime = Runtime(note=print, progress=lambda done, total, _: print(f"{done} of {total} rounds done"))
     execute(experiment, folder, lambda job: rounds.serve(grid, job, with_tensorboard(job, runtime)))

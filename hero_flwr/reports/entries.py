@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hero_flwr import files, lookup
+from hero_flwr.config.identity import content_name
 from hero_flwr.config.reading import Keys, flatten
 from hero_flwr.errors import InputError
 from hero_flwr.reports import code_versions
@@ -95,6 +96,8 @@ def _finished(folder: Path) -> Entry:
 def _decisive(keys: Keys) -> Keys:
     """Without the settings that leave results as they are, and with values that can be hashed."""
     free = ("engine.", "faults.", "dataset.path")
+    if keys.get("stream.indices"):
+        keys = keys | {"stream.indices": content_name(keys["stream.indices"])}
     return {key: _plain(value) for key, value in keys.items() if key == "engine.threads" or not key.startswith(free)}
 
 

@@ -9,7 +9,7 @@ from hero_flwr import seeds
 from hero_flwr.config import DatasetSettings, StreamSettings
 from hero_flwr.datasets import Dataset
 from hero_flwr.errors import InputError
-from hero_flwr.streams import audit, dirichlet, htfllib, molecules, uneven
+from hero_flwr.streams import audit, dirichlet, htfllib, indices, molecules, uneven
 from hero_flwr.streams.orders import draw_orders
 from hero_flwr.streams.stream import Plan, Shards, Stream, Task
 
@@ -19,6 +19,8 @@ MAX_TRACE = 20_000_000
 def resolve(settings: StreamSettings, dataset: Dataset, scenario: str) -> StreamSettings:
     """Fill in what the user left to the dataset. `scenario` is the dataset's own."""
     domains = dataset.domain_names
+    if settings.indices is not None or settings.partition == "indices":
+        return resolve_tasks(indices.resolve(settings, dataset), len(dataset.class_names), len(domains), scenario)
     if dataset.inputs.multilabel:
         molecules.check(settings, scenario)
         domains = molecules.domain_names(dataset, settings)
@@ -98,10 +100,16 @@ def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings
     if settings.partition == "dirichlet":
         repairs = _deal_and_repair(owner, used, is_test, task, dataset, settings, seed)
     else:
-        owner[used] = _deal_whole(used, dataset, settings, seeds.generator(seed, "shards"))
+        rng = seeds.generator(seed, "shards")
+        if settings.indices:
+            owner = indices.partition(settings.indices, dataset, used, _strata(dataset, settings), rng)
+        else:
+            owner[used] = _deal_whole(used, dataset, settings, rng)
         if settings.pooled:
             is_test = htfllib.cut_test_parts(owner, seeds.generator(seed, "test parts"))
     shards = split_shards(owner, task, is_test, (plan.clients, len(plan.tasks)), settings, seed)
+    if settings.indices:
+        indices.require_training_samples(shards["train"].sizes.sum(axis=1).tolist())
     shards = uneven.drop_skipped(shards, plan)
     counts, sizes = {split: len(part.indices) for split, part in shards.items()}, shards["train"].sizes[plan.held()]
     psi_pair, psi_ref = audit.order_mismatch(plan.orders)
@@ -166,6 +174,13 @@ def _used_samples(dataset: Dataset, settings: StreamSettings, seed: int) -> np.n
     return np.flatnonzero(keep)
 
 
+def _strata(dataset: Dataset, settings: StreamSettings) -> np.ndarray:
+    """The groups within which a client gets the same share of the training and of the test samples."""
+    if settings.scenario == "domain-il" and dataset.domains is not None:
+        return dataset.domains * len(dataset.class_names) + dataset.y
+    return dataset.y
+
+
 def _deal_and_repair(
     owner: np.ndarray,
     used: np.ndarray,
@@ -177,9 +192,7 @@ def _deal_and_repair(
 ) -> list[dict[str, Any]]:
     """Fill `owner` in, and return the log of repairs."""
     assert settings.tasks and settings.clients
-    stratum = dataset.y
-    if settings.scenario == "domain-il" and dataset.domains is not None:
-        stratum = dataset.domains * len(dataset.class_names) + dataset.y
+    stratum = _strata(dataset, settings)
     rng = seeds.generator(seed, "shards")
     owner[used] = dirichlet.partition(stratum[used], is_test[used], settings.clients, settings.alpha, rng)
     log = []

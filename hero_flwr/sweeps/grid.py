@@ -178,7 +178,8 @@ class _Branch:
     def _tuning(self, job: SweepJob) -> Tuning:
         stream = job.config.stream
         # A pooled stream draws its test samples with the seed, so another seed would train and tune on them.
-        pooled = stream.partition not in (None, "dirichlet", "natural") if stream.pooled is None else stream.pooled
+        may_pool = stream.indices or stream.partition not in (None, "dirichlet", "natural")
+        pooled = may_pool if stream.pooled is None else stream.pooled
         on = TUNE_ON | ({"seed": None} if pooled else {}) | axes.section(self.own, "tune_on")
         on |= axes.named_setting(self.own, on.pop("setting")) if "setting" in on else {}
         seeds = [job.config.seed] if on["seed"] in (None, []) else axes.listed(on["seed"])

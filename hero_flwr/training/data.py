@@ -32,6 +32,24 @@ class Normalize(nn.Module):
         return x.long() if self.is_text else (x.float() - self.mean) / self.std
 
 
+class FromGiven(nn.Module):
+    """From samples in the shape and type in which the user passed them to what a model sees."""
+
+    stored: Tensor
+
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__()
+        self.normalize = Normalize(dataset)
+        self.shape, self.channels_last = dataset.x.shape[1:], dataset.given_channels_last
+        self.register_buffer("stored", torch.from_numpy(np.zeros(1, dataset.x.dtype)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.stored.dtype != torch.uint8:  # floats must not pass for pixels from 0 to 255
+            x = x.type_as(self.stored)
+        x = x.movedim(-1, 1).contiguous() if self.channels_last else x
+        return self.normalize(x.reshape(-1, *self.shape))
+
+
 @dataclass(frozen=True)
 class Batch:
     """Normalised inputs, labels, and the samples' positions in their shard."""

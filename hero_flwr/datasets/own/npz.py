@@ -32,7 +32,8 @@ class NpzOptions(Settings):
     test_share: float = share_setting()
 
 
-def read(source: Source) -> Dataset:
+def read(source: Source, keep_form: bool = False) -> Dataset:
+    """With `keep_form`, an exported model takes samples in the shape that they have in the file."""
     options: NpzOptions = source.options
     notes: list[str] = []
     path = only_file(source, (".npz",))
@@ -42,12 +43,15 @@ def read(source: Source) -> Dataset:
     (clients, client_names), (domains, domain_names) = (
         numbered(_names(path, key, parts[key])) if key in parts else (None, []) for key in _PER_SAMPLE[2:]
     )
+    has_split = is_test is not None
     if is_test is None:
         is_test = hold_out(options.test_share, notes, y, clients, domains)
     order, train = train_first(is_test)
     modality = options.modality or _modality(path, parts["x"], options)
     x = _samples(path, parts["x"], modality, options)[order]
     notes.append(f"The samples are read as {modality} data of shape {x.shape[1:]} (dataset.modality).")
+    is_moved = modality == "sensor" and bool(options.channels_last)
+    is_moved |= modality == "image" and parts["x"].ndim == 4 and _has_channels_last(path, parts["x"], options)
     mean, std = [0.0], [1.0]
     if modality != "text":
         mean, std = ([0.5], [0.5]) if x.dtype == np.uint8 else moments(x[:train])
@@ -65,6 +69,9 @@ def read(source: Source) -> Dataset:
         clients=None if clients is None else clients[order],
         client_names=client_names,
         notes=notes,
+        positions=np.argsort(order)[: train if has_split else None],
+        given_shape=parts["x"].shape[1:] if keep_form else None,
+        given_channels_last=is_moved if keep_form else None,
     )
 
 
@@ -230,5 +237,6 @@ READERS = [
         "Your own arrays in a NumPy .npz file",
         layout="an .npz file with x and y, or with x_train, y_train, x_test and y_test",
         options=NpzOptions,
+        version=2,
     )
 ]

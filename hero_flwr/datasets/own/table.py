@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -22,9 +23,16 @@ _WHOLE = re.compile(r"(-?[0-9]+)[.,]0+")
 def read(source: Source) -> Dataset:
     options: TableOptions = source.options
     notes: list[str] = []
-    sheet = read_sheet(only_file(source, ENDINGS), options, notes)
-    roles = {role: sheet.column(f"dataset.{role}", wanted) for role in _ROLES if (wanted := getattr(options, role))}
-    columns = _feature_columns(sheet, roles, options, notes)
+    return from_sheet(read_sheet(only_file(source, ENDINGS), options, notes), options, notes)
+
+
+def from_sheet(
+    sheet: Sheet, options: TableOptions, notes: list[str], columns_as: Sequence[str] = (), whole: Sheet | None = None
+) -> Dataset:
+    """`columns_as` orders the features. `whole` has the rows that `stream.indices` counts, if `sheet` lacks some."""
+    whole, roles = whole or sheet, roles_of(sheet, options)
+    columns = feature_columns(sheet, roles, options, notes)
+    columns = sorted(columns, key=columns_as.index) if columns_as else columns
     sheet = _with_roles(sheet, roles, options, notes)
     by_column = read_features(sheet, columns, options, notes)
     sheet, features = _with_values(sheet, by_column, options, notes)
@@ -41,10 +49,12 @@ def read(source: Source) -> Dataset:
     if lone := [repr(class_names[label]) for label in np.flatnonzero(np.bincount(y) == 1)]:
         notes.append(f"Classes with a single row, which may be typing errors: {listing(lone)}.")
     is_test = given_split(sheet, roles.get("split_column"), notes)
+    counted = _counted_rows(whole, sheet, roles.get("split_column"), is_test)
     if is_test is None:
         is_test = hold_out(options.test_share, notes, y, clients, domains)
     order, train = train_first(is_test)
     x = np.stack([_filled(values[order], train) for values in features.values()], axis=1)
+    sample_of = {sheet.rows[at]: sample for sample, at in enumerate(order.tolist())}
     return Dataset(
         x,
         y[order],
@@ -58,10 +68,24 @@ def read(source: Source) -> Dataset:
         client_names=client_names,
         feature_names=list(features),
         notes=notes,
+        positions=np.array([sample_of.get(row, -1) for row in counted]),
     )
 
 
-def _feature_columns(sheet: Sheet, roles: dict[str, str], options: TableOptions, notes: list[str]) -> list[str]:
+def roles_of(sheet: Sheet, options: TableOptions) -> dict[str, str]:
+    return {role: sheet.column(f"dataset.{role}", wanted) for role in _ROLES if (wanted := getattr(options, role))}
+
+
+def _counted_rows(whole: Sheet, kept: Sheet, split: str | None, is_test: np.ndarray | None) -> Sequence[int]:
+    """The rows that `stream.indices` counts: all but those of a test split, even if they are left out later."""
+    if split is None or is_test is None:
+        return whole.rows
+    test = SPLIT_WORDS[kept.columns[split][int(is_test.argmax())].casefold()]
+    cells = zip(whole.rows, whole.columns[split], strict=True)
+    return [row for row, cell in cells if SPLIT_WORDS.get(cell.casefold()) != test]
+
+
+def feature_columns(sheet: Sheet, roles: dict[str, str], options: TableOptions, notes: list[str]) -> list[str]:
     """In the order of their names, so that sites agree whatever the order in their files."""
     if list(roles.values()).count(roles["label"]) > 1:
         raise InputError(f"Column {roles['label']} is dataset.label and has another role too. Keep one.")
@@ -180,5 +204,6 @@ READERS = [
         "table",
         "a CSV or TSV file with a header row",
         options=TableOptions,
+        version=2,
     )
 ]
