@@ -20,7 +20,7 @@ def observe() -> None:
 
 
 def not_before(name: str) -> float:
-    """A time before which the module was not read. For one that was imported before this library, the program's start."""
+    """A time before which the module was not read. If it preceded this library, that is the program's start."""
     return _times.get(name) or _start()
 
 
