@@ -31,6 +31,7 @@ nav:
       - reports.md
       - own-method.md
       - checking.md
+      - own-training.md
       - datasets.md
       - own-data.md
       - models.md

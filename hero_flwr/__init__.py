@@ -22,6 +22,8 @@ _PUBLIC = {
     "demo": "api:demo",
     "deploy": "api:deploy",
     "export": "api:export",
+    "loader": "api:loader",
+    "score": "api:score",
     "data": "api:data",
     "list": "api:catalogue",
     "Result": "api:Result",

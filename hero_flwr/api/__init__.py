@@ -3,12 +3,14 @@
 from hero_flwr.api import deploy
 from hero_flwr.api.checks import check
 from hero_flwr.api.inventory import catalogue, data
+from hero_flwr.api.own_training import Scores, loader, score
 from hero_flwr.api.result import Result
 from hero_flwr.api.runs import demo, export, report, run, stream
 from hero_flwr.api.sweeps import Sweep, sweep
 
 __all__ = [
     "Result",
+    "Scores",
     "Sweep",
     "catalogue",
     "check",
@@ -16,8 +18,10 @@ __all__ = [
     "demo",
     "deploy",
     "export",
+    "loader",
     "report",
     "run",
+    "score",
     "stream",
     "sweep",
 ]

@@ -1,8 +1,9 @@
 """What the API's functions share: how they take settings, and how they report a full disk."""
 
+import operator
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,16 @@ def dotted(overrides: Mapping[str, Any]) -> Keys:
 
 def path(folder: Folder) -> Path:
     return Path(folder).expanduser()
+
+
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
+    """`value` as an int, which a NumPy integer also gives."""
+    with suppress(TypeError):
+        number = operator.index(value)
+        if not isinstance(value, bool) and least <= number and (most is None or number <= most):
+            return number
+    allowed = f"of at least {least}" if most is None else f"from {least} to {most}"
+    raise InputError(f"{name}={value!r} cannot be used. Pass a whole number {allowed}.")
 
 
 @contextmanager

@@ -4,14 +4,18 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hero_flwr.api.arguments import file_errors, whole_number
 from hero_flwr.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from torch import nn
 
 
 class Result:
-    """Every column of results.csv is an attribute: `result.afa`, `result.accuracy`, `result.method`."""
+    """Every column of results.csv is an attribute and an item: `result.afa`, `result["accuracy"]`."""
+
+    __iter__ = None  # or Python would iterate by asking for the items 0, 1 and so on
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         from hero_flwr.reports.runs import Run
@@ -25,6 +29,18 @@ class Result:
         if name not in vars(self).get("summary", ()):
             raise AttributeError(f"A Result has no attribute {name!r}. Its `summary` lists the columns.")
         return self.summary[name]
+
+    def __getitem__(self, name: str) -> Any:
+        return self.summary[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.summary
+
+    def _repr_html_(self) -> str:
+        from hero_flwr.reports import page
+        from hero_flwr.reports.runs import Run
+
+        return page.excerpt(Run(self.folder))
 
     def __repr__(self) -> str:
         return f"Result({', '.join(f'{key}={self.summary[key]!r}' for key in ('method', 'afa', 'af', 'b10'))})"
@@ -46,3 +62,13 @@ class Result:
         from hero_flwr.reports.runs import Run
 
         return Run(self.folder).table(name)
+
+    @file_errors()
+    def model(self, client: int = 0, *, normalize: bool = True) -> "nn.Module":
+        """The client's final predictor, on the CPU and in eval mode. Like an export, it takes inputs as the dataset
+        stores them, gives −∞ to classes that the client has not seen, and reproduces the logged scores.
+        `normalize=False` leaves out the normalisation, for the batches of `loader`, which have had it already.
+        """
+        from hero_flwr.engine.export import final_predictor
+
+        return final_predictor(self.folder, whole_number("client", client, 0, self.clients - 1), normalize)

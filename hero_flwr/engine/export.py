@@ -5,12 +5,16 @@ import io
 import shutil
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import save
+from torch import nn
 
 from hero_flwr import datasets, files, integrity, lookup, streams
 from hero_flwr.carriers import Parcel
@@ -31,20 +35,58 @@ from hero_flwr.training.evaluation import StandalonePredictor
 from hero_flwr.training.losses import Columns
 
 
+@dataclass(frozen=True)
+class _FinalClient:
+    """A client after the last round, with what the server would send it for scoring."""
+
+    site: Site
+    request: Request
+    version: int
+    carriers: Parcel
+
+    def predictor(self, normalize: bool = True) -> StandalonePredictor:
+        site = self.site
+        try:
+            with site.method_client(self.request, ClientState(site.state_folder, self.version)) as client:
+                seen = Columns(client.seen_classes, client.inputs.classes, torch.device("cpu"))
+                kind = export_graphs.PREDICTORS.get(client.inputs.modality, StandalonePredictor)
+                first = site.normalize if normalize else nn.Identity()
+                return kind(first, client.predictor(self.carriers), seen).cpu().eval()
+        except InputError as error:
+            raise InputError(f"Cannot export client {site.client}: {error}") from None
+        except RunError as error:
+            raise InputError(
+                f"Cannot export client {site.client}: {error}. A deployed site's state needs --site."
+            ) from None
+
+
 def export(folder: Path, out: Path, site_kit: Path | None = None) -> None:
     """Write all clients' models, or with `site_kit` only that site's. Clients with one model share its files."""
+    with _finished(folder) as (job, checkpoint):
+        files.require_empty(out, "models")
+        _export(job, _final_clients(job, checkpoint, site_kit), out)
+
+
+def final_predictor(folder: Path, client: int, normalize: bool = True) -> nn.Module:
+    """The module that `export` would write for `client`."""
+    with _finished(folder) as (job, checkpoint):
+        return _final_clients(job, checkpoint, None)[client].predictor(normalize)
+
+
+@contextmanager
+def _finished(folder: Path) -> Iterator[tuple[Job, dict[str, Any]]]:
+    """The run and its last checkpoint. Inside, the user's code is the run's."""
     if (folder / "run.json").is_file():
         integrity.require_intact(folder)
     job = Job.read(folder.absolute())
     with job.pinned():
-        _export(job, folder, out, site_kit)
+        checkpoint = read_checkpoint(job.folder)
+        if checkpoint is None or not is_finished(job):
+            raise InputError(f"The run in {folder} is not finished. Repeat its command to resume it.")
+        yield job, checkpoint
 
 
-def _export(job: Job, folder: Path, out: Path, site_kit: Path | None) -> None:
-    checkpoint = read_checkpoint(job.folder)
-    if checkpoint is None or not is_finished(job):
-        raise InputError(f"The run in {folder} is not finished. Repeat its command to resume it.")
-    files.require_empty(out, "models")
+def _final_clients(job: Job, checkpoint: dict[str, Any], site_kit: Path | None) -> list[_FinalClient]:
     stream = streams.load(job.folder / "stream")
     if site_kit:
         sites = [open_site(job, read_site_file(site_kit / "site.yaml"))]
@@ -63,15 +105,24 @@ def _export(job: Job, folder: Path, out: Path, site_kit: Path | None) -> None:
     context.stage, context.round = stream.plan.stages - 1, checkpoint["round"]
     carriers = rounds.evaluation_carriers(job, strategy)
     request = Request(exchange=EVAL, stage=context.stage, round=context.round)
+    return [
+        _FinalClient(
+            site,
+            request.model_copy(update={"backbone": descriptions[site.client].model.backbone}),
+            checkpoint["ledger"]["versions"].get(site.client, 0),
+            Parcel(carriers[site.client]),
+        )
+        for site in sites
+    ]
+
+
+def _export(job: Job, clients: list[_FinalClient], out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export", dir=out) as scratch:
         written: dict[str, str] = {}
-        entries = []
-        for site in sites:
-            version = checkpoint["ledger"]["versions"].get(site.client, 0)
-            own = request.model_copy(update={"backbone": descriptions[site.client].model.backbone})
-            entries.append(_export_client(site, own, version, Parcel(carriers[site.client]), Path(scratch), written))
-        data = sites[0].stream.dataset
+        entries = [_export_client(client, Path(scratch), written) for client in clients]
+        stream = clients[0].site.stream
+        data = stream.dataset
         inputs: dict[str, Any] = {"shape": data.x.shape[1:], "dtype": str(data.x.dtype), "columns": data.feature_names}
         if data.inputs.is_graph:
             inputs = {"shape": data.inputs.shape, "arguments": export_graphs.ARGUMENTS[data.modality]}
@@ -86,31 +137,20 @@ def _export(job: Job, folder: Path, out: Path, site_kit: Path | None) -> None:
         files.write_json(out / "manifest.json", manifest, indent=2)
 
 
-def _export_client(
-    site: Site, request: Request, version: int, carriers: Parcel, out: Path, written: dict[str, str]
-) -> dict[str, Any]:
-    try:
-        with site.method_client(request, ClientState(site.state_folder, version)) as client:
-            seen = Columns(client.seen_classes, client.inputs.classes, torch.device("cpu"))
-            kind = export_graphs.PREDICTORS.get(client.inputs.modality, StandalonePredictor)
-            module = kind(site.normalize, client.predictor(carriers), seen).cpu().eval()
-    except InputError as error:
-        raise InputError(f"Cannot export client {site.client}: {error}") from None
-    except RunError as error:
-        raise InputError(
-            f"Cannot export client {site.client}: {error}. A deployed site's state needs --site."
-        ) from None
+def _export_client(final: _FinalClient, out: Path, written: dict[str, str]) -> dict[str, Any]:
+    site, module = final.site, final.predictor()
+    inputs, seen = site.stream.dataset.inputs, site.stream.plan.seen_classes(site.client, final.request.stage)
     weights = save(
         {
             name: tensor.clone(memory_format=torch.contiguous_format)
             for name, tensor in module.predictor.state_dict().items()
         }
     )
-    key = files.digest([hashlib.sha256(weights).hexdigest(), site.model.name, client.seen_classes])
+    key = files.digest([hashlib.sha256(weights).hexdigest(), site.model.name, seen])
     if key not in written:
         name = written[key] = f"client-{site.client}"
-        if client.inputs.is_graph:
-            example, sizes = export_graphs.traced_with(client.inputs)
+        if inputs.is_graph:
+            example, sizes = export_graphs.traced_with(inputs)
         else:
             example = (torch.from_numpy(np.array(site.stream.dataset.x[[0, 0]])),)
             sizes = ({0: torch.export.Dim.DYNAMIC},)

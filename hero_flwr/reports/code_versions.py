@@ -70,7 +70,7 @@ def _namesakes(entries: Sequence["Entry"], section: str) -> Iterator[list["Entry
         return frozenset(item for item in keys.items() if item[0].startswith(files) or ":" in str(item[1]))
 
     groups = defaultdict(list)
-    for entry in entries:
+    for entry in (entry for entry in entries if not entry.is_external):  # those ran none of the named code
         groups[names(entry)].append(entry)
     return (same for same in groups.values() if any(section in (entry.code or ()) for entry in same))
 

@@ -65,6 +65,8 @@ def assumptions(family: Family) -> list[Table]:
             assumed = ", ".join(name for name in ASSUMPTIONS if held.get(name)) or "nothing more"
             learns = held.get("server_information") or "nothing more"
             lines.append([row.label, assumed, learns, row.card["scored"], row.card["fidelity"]])
+        elif row.entries[0].is_external:
+            lines.append([row.label, *["not stated"] * 3, row.card["fidelity"]])
     titles = ("Method", "Assumes", "The server learns", "Scored model", "Fidelity")
     caption = f"What each method assumes and reveals beyond FedAvg ({family.title})."
     return [Table(caption, [Head(title) for title in titles], lines)] if lines else []

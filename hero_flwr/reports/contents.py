@@ -151,7 +151,10 @@ def _draw_columns(section: Section, styles: summary_figures.Styles) -> None:
         caption = f"Each client's final score on {subject}, as the mean over its tasks. {_BAND}"
         section.draw("clients", figures.client_panels(panels), caption, about)
         caption = f"Score against the bytes of a whole run on {subject}. Bars are one standard deviation over seeds."
-        section.draw("bytes", summary_figures.against_bytes(columns, styles), caption, about)
+        if outside := {row.label: None for column in columns for row in column.rows if row.entries[0].is_external}:
+            caption += f" Not shown, as their bytes were not measured: {', '.join(outside)}."
+        with section.attempt("bytes"):
+            section.draw("bytes", summary_figures.against_bytes(columns, styles), caption, about)
     streams = set()
     for column in featured[:MOST_DRAWN]:
         methods = series(column)

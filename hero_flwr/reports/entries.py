@@ -46,6 +46,14 @@ class Entry:
         return self.keys["seed"], self.summary["stream_hash"]
 
     @property
+    def is_external(self) -> bool:
+        return self.run is not None and self.run.is_external
+
+    def states(self, key: str) -> bool:
+        """False for a setting that a run of other training code left open. Such a setting differs from no value."""
+        return not self.is_external or self.keys.get(key) is not None
+
+    @property
     def track(self) -> str:
         return str(self.card.get("track") or "")
 

@@ -79,9 +79,11 @@ def global_test(family: Family) -> list[Table]:
     return tables
 
 
-def per_round(entry: Entry, direction: str, unit: int = 2**20, evaluation: bool = False) -> float:
+def per_round(entry: Entry, direction: str, unit: int = 2**20, evaluation: bool = False) -> float | None:
     """Payload over all clients, for training or for evaluation. What precedes round 1 is in neither."""
     assert entry.run
+    if entry.is_external:
+        return None
     total = sum(
         row["payload_bytes"]
         for row in entry.run.recalled["carriers"]
@@ -97,7 +99,7 @@ def costs(family: Family) -> list[Table]:
     """Table 5."""
     tables = []
     for column in family.featured:
-        largest = max(per_round(entry, "down") for row in column.rows for entry in row.finished(column.cell))
+        largest = max(per_round(entry, "down") or 0 for row in column.rows for entry in row.finished(column.cell))
         name, unit = ("MiB", 2**20) if largest >= 10 else ("KiB", 2**10)
         sent, spent = f"Communication ({name})", "Computation (s)"
         scores: dict[Head, values.Score] = {
@@ -144,7 +146,7 @@ def _across(columns: Sequence[Column], score: values.Score, head: Head, what: st
 
 
 def _apart_from_model(column: Column) -> tuple[str, ...]:
-    model = column.study.shared.get("model.name")
+    model = column.study.agreed.get("model.name")
     return tuple(part for part in column.parts if part != model and not part.startswith("model."))
 
 

@@ -37,7 +37,7 @@ RUNS = """<table id="results">
 "Best round, selected on test data", "Payload up", "Payload down"] %}<th class="n">{{ title }}</th>{% endfor %}</tr>
 {% for label, run in runs %}{% set s = run.recalled.summary %}
 <tr><td>{{ label }}</td>
-<td>{{ s.dataset }}</td><td>{{ s.model }}</td><td><code>{{ s.stream_hash[:8] }}</code></td>
+<td>{{ s.dataset }}</td><td>{{ s.model or "–" }}</td><td><code>{{ s.stream_hash[:8] }}</code></td>
 {% for key in ["afa", "af", "b10", "accuracy", "best_accuracy_on_test"] %}
 <td class="n">{{ s[key] | number }}</td>{% endfor %}
 <td class="n">{{ s.payload_bytes_up | size }}</td><td class="n">{{ s.payload_bytes_down | size }}</td></tr>
@@ -48,17 +48,21 @@ Each row is one run; compare only rows with the same stream.</p>
 """
 DETAILS = """{% for label, run in detailed %}{% set s = run.recalled.summary %}{% set m = run.method %}
 <details{{ " open" if runs | length == 1 }}><summary>{{ label }}</summary>
-<p>{{ m.description }}. The {{ m.scored }} model is scored. Fidelity: {{ m.fidelity }}. {{ m.differences }}
+<p>{{ m.description }}.{% if m.scored %} The {{ m.scored }} model is scored.{% endif %} Fidelity: {{ m.fidelity }}. {{
+m.differences }}
 {% if m.get("upper_bound") %}<b>An upper bound: it breaks the protocol.</b>{% endif %}</p>
 {% for warning in run.record.get("warnings", ()) %}<p class="warning"><b>Warning:</b> {{ warning }}</p>{% endfor %}
 {% if s.code %}<p>Own code: <code>{{ s.code[:8] }}</code>, from {{ run.record.code.files | join(", ") }}.</p>{% endif %}
+{% if run.is_external %}<p>Its bytes and times were not measured. Its assumptions, and any setting that is not listed
+here, were not stated.</p>{% else -%}
 <p>Assumes: {% for name, holds in m.assumptions.items() if holds is true %}{{ name }}{{ "," if not loop.last }}
 {% else %}nothing beyond FedAvg{% endfor %}{% if m.assumptions.server_information %}&middot; the server learns
-{{ m.assumptions.server_information }}{% endif %}</p>
+{{ m.assumptions.server_information }}{% endif %}</p>{% endif %}
 <p>{{ s.scenario }} stream: {{ s.tasks }} tasks, {{ s.clients }} clients, {{ s.rounds }} rounds a stage,
 partition {{ s.partition }}, &alpha; = {{ s.alpha }}, &rho; = {{ s.rho }}, seed {{ s.seed }}.
 Measured skew {{ s.h_stat | number(3) }}, order mismatch {{ s.psi_pair | number(3) }}.
 {% if s.missing_scores %}<b>{{ s.missing_scores }} scores are missing</b> and left out.{% endif %}
+{% if run.is_external %}</p>{% else -%}
 A client took {{ s.client_seconds_per_round | number(3) }} s a round, the server
 {{ s.server_seconds_per_round | number(3) }} s.</p>
 <table class="levels"><tr><th>Bytes</th><th class="n">Payload</th><th class="n">Serialized</th>
@@ -79,14 +83,15 @@ A client took {{ s.client_seconds_per_round | number(3) }} s a round, the server
 {% endfor %}</table>{% endif %}
 {% if run.faults %}<table class="faults"><tr><th>Round</th><th>Client</th><th>Fault</th></tr>
 {% for fault in run.faults %}<tr><td>{{ fault.round }}</td><td>{{ fault.client }}</td>
-<td class="fault">{{ fault.detail }}</td></tr>{% endfor %}</table>{% endif %}
-<table><tr><th>Setting</th><th>Value</th><th>Source</th><th>Meaning</th></tr>
+<td class="fault">{{ fault.detail }}</td></tr>{% endfor %}</table>{% endif %}{% endif %}
+{% if m.hyperparameters %}<table><tr><th>Setting</th><th>Value</th><th>Source</th><th>Meaning</th></tr>
 {% for key, item in m.hyperparameters.items() %}<tr><td><code>{{ key }}</code></td><td>{{ item.value }}</td>
 <td>{{ item.source }}{% if "tuned" in item %} (tuned: {{ item.tuned }}){% endif %}</td>
-<td>{{ item.meaning or "" }}</td></tr>{% endfor %}</table>
+<td>{{ item.meaning or "" }}</td></tr>{% endfor %}</table>{% endif %}
 </details>{% endfor %}
 </body></html>
 """
+_CURVES = "Learning curves, on the tasks met so far"
 _FIGURES = """{% for caption, image in images %}
 <figure><img alt="{{ caption }}" src="data:image/png;base64,{{ image | base64 }}">
 <figcaption class="note">{{ caption }}</figcaption></figure>{% endfor %}
@@ -113,11 +118,19 @@ def names(runs: Sequence[Run]) -> dict[str, str]:
     return {key: " or ".join(dict.fromkeys(one[key] for one in each)) for key in each[0]}
 
 
+def excerpt(run: Run) -> str:
+    """The run's table and learning curve for a notebook. It has no style sheet, which would restyle the notebook."""
+    every = labelled([run])
+    images = [(_CURVES, figures.png(figures.learning_curves(every), dpi=90))]
+    page = template(f"<div>{RUNS}{_FIGURES}</div>")
+    return page.render(runs=every, names=names([run]), images=images, most=figures.MOST_RUNS)
+
+
 def render(runs: Sequence[Run]) -> str:
     every = labelled(runs)
     shown = every[: figures.MOST_RUNS]
     drawn = [
-        ("Learning curves, on the tasks met so far", figures.learning_curves(shown)),
+        (_CURVES, figures.learning_curves(shown)),
         ("Final score of each client, mean over tasks", figures.client_scores(shown)),
     ]
     if continual := [(label, run) for label, run in shown if run.recalled["summary"]["tasks"] > 1]:

@@ -23,7 +23,7 @@ def figures() -> dict[str, Any]:
 def matches(entry: Entry, block: Mapping[str, Any]) -> bool:
     """The number of samples tells a dataset from a part of it under the same name."""
     known = figures()
-    if entry.run is None or re.sub("[^a-z0-9]", "", entry.data.lower()) != block["data"]:
+    if entry.run is None or entry.is_external or re.sub("[^a-z0-9]", "", entry.data.lower()) != block["data"]:
         return False
     if entry.keys["train.replay"] and entry.keys["method.name"] not in known["may_replay"]:
         return False

@@ -25,6 +25,13 @@ _FIGURES = {
     "timing.csv": ("wall_seconds",),
 }
 """Columns of results.csv, by the file that they come from."""
+_COSTS = (
+    "wall_seconds",
+    "client_seconds_per_round",
+    "server_seconds_per_round",
+    "server_peak_memory_mb",
+    "worker_peak_memory_mb",
+)
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -67,6 +74,11 @@ class Run:
     def code(self) -> dict[str, str] | None:
         """A digest of the user's code for each section that names some. None if the run recorded none."""
         return self.record["code"]["digests"] if "code" in self.record else None
+
+    @property
+    def is_external(self) -> bool:
+        """Whether other code trained it. Then it has scores, but no bytes, no times and only the stated settings."""
+        return "external" in self.record
 
     def require_intact(self, trust_record: bool = True) -> None:
         """A finished run without a seal must at least still give the figures that it gave when it ended."""
@@ -147,13 +159,13 @@ class Run:
             "metric": scores["metric"].iloc[0],
             "missing_scores": int(metrics.stage_ends(scores)["score"].isna().sum()),
             **self._other_splits(),
-            "model": "+".join(map(lookup.portable, [models] if isinstance(models, str) else models)),
+            "model": models and "+".join(map(lookup.portable, [models] if isinstance(models, str) else models)),
             **{key: stream["stream"][key] for key in ("partition", "tasks", "clients", "participation", "rounds")},
             **{key: value for key, value in stream["stream"].items() if key in UNEVEN},
             "replay": config["train"]["replay"],
             "replay_method": self.method.get("replay_method", False),
-            **self._bytes(),
-            **self._costs(),
+            **(dict.fromkeys(self._bytes()) if self.is_external else self._bytes()),
+            **(dict.fromkeys(_COSTS) if self.is_external else self._costs()),
             "fidelity": self.method["fidelity"],
             "stream_hash": self.record["stream_hash"],
             "code": files.digest(self.code) if self.code else None,
@@ -162,7 +174,9 @@ class Run:
             **{f"{name}_version": version for name, version in config["versions"].items()},
             "hero_flwr_commit": self.record.get("commit"),
         }
-        if row["metric"] == "ap":
+        if self.is_external and not self.record["external"]["has_rounds"]:
+            row |= dict.fromkeys(("best_round", "converged_round"))
+        if row["metric"] == "ap" and not self.is_external:
             row |= metrics.molecule_figures(self.all_scores, self.table("diagnostics"))
             row["adaptation"] = self.method.get("adaptation")
         return {key: None if isinstance(value, float) and math.isnan(value) else value for key, value in row.items()}

@@ -83,6 +83,16 @@ class Study:
         return {key: value for key, value in first.items() if all(e.keys.get(key) == value for e in self.entries)}
 
     @cached_property
+    def agreed(self) -> Keys:
+        """`shared`, and the settings that only runs of other training code leave open."""
+        first = min(self.entries, key=lambda entry: entry.is_external).keys
+        return {
+            key: value
+            for key, value in first.items()
+            if all(entry.keys.get(key) == value for entry in self.entries if entry.states(key))
+        }
+
+    @cached_property
     def cells(self) -> list[Cell]:
         return sorted({entry.cell for entry in self.entries}, key=lambda cell: (-cell[0], cell[1]))
 
@@ -139,7 +149,7 @@ class Study:
         """A sentence on the shared settings in which rows differ, since such a comparison is not like for like."""
         parts = []
         for key in _differing([row.keys for row in self.rows if row.entries[0].run]):
-            if not key.startswith("method"):
+            if not key.startswith("method") and len(_labels_by_value(self.rows, key)) > 1:
                 (usual, _), *others = sorted(_labels_by_value(self.rows, key).items(), key=lambda item: -len(item[1]))
                 listed = " and ".join(f"{_shown(value)} for {', '.join(labels)}" for value, labels in others)
                 parts.append(f"{key} is {_shown(usual)}, but {listed}")
@@ -234,10 +244,20 @@ def _by_track(entries: Sequence[Entry]) -> list[list[Entry]]:
 
 
 def _by_axes(entries: Sequence[Entry]) -> list[list[Entry]]:
-    methods = group(entries, lambda entry: entry.keys["method.name"])
+    """A run of other training code splits no study, and joins each one that its stated settings fit."""
+    methods = group((entry for entry in entries if not entry.is_external), lambda entry: entry.keys["method.name"])
     varied = Counter(key for runs in methods.values() for key in _differing([_untuned(entry) for entry in runs]))
     axes = [key for key, count in varied.items() if key.startswith(_AXES) and 2 * count > len(methods)]
-    return list(group(entries, lambda entry: tuple(entry.keys.get(key) for key in axes)).values())
+
+    def place(entry: Entry) -> tuple[Any, ...]:
+        return tuple(entry.keys.get(key) for key in axes)
+
+    def fits(entry: Entry, values: tuple[Any, ...]) -> bool:
+        return all(entry.keys.get(key) == value for key, value in zip(axes, values, strict=True) if entry.states(key))
+
+    places = dict.fromkeys(place(entry) for entry in entries if not entry.is_external)
+    places |= dict.fromkeys([place(entry) for entry in entries if not any(fits(entry, one) for one in places)])
+    return [[entry for entry in entries if fits(entry, values)] for values in places]
 
 
 def _untuned(entry: Entry) -> Keys:
@@ -266,18 +286,21 @@ def _study(entries: Sequence[Entry]) -> Study:
 
 def _label(rows: Sequence[Row]) -> None:
     """A row is named by its method, by what sets it apart from that method's other rows, and by an unusual model."""
-    models = Counter(row.keys.get("model.name") for row in rows)
+    models = Counter(row.keys.get("model.name") for row in rows if row.entries[0].states("model.name"))
     for title, variants in group(rows, lambda row: row.title).items():
         differing = _differing([row.keys for row in variants])
         for row in variants:
-            keys = differing + ["model.name"] * (row.keys.get("model.name") != models.most_common(1)[0][0])
+            is_unusual = row.entries[0].states("model.name") and row.keys.get("model.name") != max(
+                models, key=models.__getitem__
+            )
+            keys = differing + ["model.name"] * is_unusual
             details = ", ".join(_setting(key, row.keys.get(key)) for key in dict.fromkeys(keys))
             row.label = f"{title} [{details}]" if details else title
 
 
 def _tell_apart(studies: Sequence[Study]) -> None:
     """Name each study by the settings that all its rows share, and in which another study differs."""
-    common = [{k: v for k, v in study.shared.items() if k not in PLACE and k[:6] != "method"} for study in studies]
+    common = [{k: v for k, v in study.agreed.items() if k not in PLACE and k[:6] != "method"} for study in studies]
     separating = [key for key in _differing(common) if key.startswith(_STREAM + _AXES)]
     rest = [key for key in _differing(common) if all(key in keys for keys in common)]
     differing = list(dict.fromkeys(separating + rest))
@@ -304,7 +327,8 @@ def _shown(value: Any) -> str:
 
 
 def _labels_by_value(rows: Sequence[Row], key: str) -> dict[Any, list[str]]:
-    groups = group((row for row in rows if row.entries[0].run), lambda row: row.keys.get(key))
+    stating = (row for row in rows if row.entries[0].run and row.entries[0].states(key))
+    groups = group(stating, lambda row: row.keys.get(key))
     return {value: [row.label for row in same] for value, same in groups.items()}
 
 

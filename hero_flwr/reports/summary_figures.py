@@ -60,6 +60,9 @@ def against_bytes(columns: Sequence[Column], styles: Styles) -> Figure:
     study = columns[0].study
     key = "afa" if study.continual else "accuracy"
     name = formats.score_names(study.shared["metric"])[key]
+    metered = [row.label for column in columns for row in column.rows if values.of(row, column.cell, _sent).n]
+    if not metered:
+        raise NotApplicable("no run's bytes were measured.")
     figure, grid = canvas.panels(headings(columns)[1], "Serialized bytes, up and down", f"{name} (%)", sharey=True)
     for axes, column in zip(grid, columns, strict=True):
         sizes = []
@@ -74,9 +77,11 @@ def against_bytes(columns: Sequence[Column], styles: Styles) -> Figure:
         axes.set_xticks([10.0**power for power in range(low, high + 1, math.ceil((high - low) / 3))])
         axes.xaxis.set(major_formatter=EngFormatter("B"), minor_formatter=NullFormatter())
         axes.grid(alpha=0.25)
-    canvas.legend(figure, {row.label: styles[row.label] for c in columns for row in c.rows}, linestyle="none")
+    canvas.legend(figure, {label: styles[label] for label in metered}, linestyle="none")
     return figure
 
 
-def _sent(entry: Entry) -> float:
+def _sent(entry: Entry) -> float | None:
+    if entry.is_external:
+        return None
     return float(entry.summary["serialized_bytes_up"] + entry.summary["serialized_bytes_down"])

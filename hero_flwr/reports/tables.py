@@ -147,6 +147,11 @@ def caveats(columns: Sequence[Column]) -> list[str]:
         for row in column.rows
         if any(entry.summary["missing_scores"] for entry in row.finished(column.cell))
     }
+    if outside := {row.label: None for column in columns for row in column.rows if row.entries[0].is_external}:
+        notes.append(
+            f"Trained and scored outside hero_flwr: {', '.join(outside)}. "
+            "A model or a setting that was not stated may differ from the other rows'."
+        )
     return notes + [f"Some clients' scores are missing, and left out, for {', '.join(gaps)}."] * bool(gaps)
 
 

@@ -97,6 +97,11 @@ def has_begun(folder: Path) -> bool:
 def require_same(folder: Path, experiment: Experiment) -> None:
     integrity.require_intact(folder)
     method, record = method_for(experiment.config.method.name), files.read(folder / "run.json")
+    if "external" in record:
+        raise InputError(
+            f"{folder} holds scores that hero_flwr.score was given, so there is no training to resume. "
+            f"Give --out a new folder. {FRESH}"
+        )
     then = identity(files.read(folder / "config.yaml"))
     changes = differences(then, identity(experiment.config.model_dump()), method)
     if not changes and (version := files.read(folder / "method.yaml").get("version")) != method.version:

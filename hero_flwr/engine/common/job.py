@@ -35,6 +35,11 @@ class Job:
         if not (folder / "run.json").is_file():
             raise InputError(f"{folder} is not a run folder: it has no run.json. Name the --out of a run.")
         record, saved = files.read(folder / "run.json"), files.read(folder / "config.yaml")
+        if "external" in record:
+            raise InputError(
+                f"{folder} holds scores that hero_flwr.score was given, and no models: other code trained them. "
+                "Take the models from that code."
+            )
         if not str(record.get("id", "")).isalnum() or "own_data" not in record:
             raise InputError(f"{folder / 'run.json'} is damaged: its id is not valid. Restore it from a copy.")
         integrity.require_settings(folder, record, saved)
