@@ -33,6 +33,7 @@ nav:
       - checking.md
       - notebooks.md
       - flower.md
+      - own-training.md
       - datasets.md
       - own-data.md
       - models.md

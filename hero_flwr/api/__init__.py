@@ -3,6 +3,7 @@
 from hero_flwr.api import deploy
 from hero_flwr.api.checks import check
 from hero_flwr.api.inventory import catalogue, data
+from hero_flwr.api.own_training import Scores, loader, score
 from hero_flwr.api.result import Result
 from hero_flwr.api.runs import demo, export, report, run, stream
 from hero_flwr.api.scaffold import new
@@ -10,6 +11,7 @@ from hero_flwr.api.sweeps import Sweep, sweep
 
 __all__ = [
     "Result",
+    "Scores",
     "Sweep",
     "catalogue",
     "check",
@@ -17,9 +19,11 @@ __all__ = [
     "demo",
     "deploy",
     "export",
+    "loader",
     "new",
     "report",
     "run",
+    "score",
     "stream",
     "sweep",
 ]

@@ -116,6 +116,8 @@ def problems(path, modules):
     def check(owner, name, title, old):
         if not hasattr(owner, name):
             found.append(f"{title} is gone")
+        elif inspect.isclass(value := getattr(owner, name)) and issubclass(value, BaseModel):
+            return  # it takes keywords alone, and pydantic changes its signature on first use
         elif not compatible(old, new := signature(getattr(owner, name))):
             found.append(f"{title}{old} is now {new or 'not a function'}")
         elif not old and inspect.isclass(owner) and inspect.isfunction(getattr(owner, name)):

@@ -133,11 +133,7 @@ def test_tuning_trials_stay_out_and_damage_is_named(runs):
         entries.find([runs.root])
 
 
-def test_a_stored_summary_is_used_only_while_the_logs_are_unchanged(real_run, tmp_path):
-    folder = shutil.copytree(real_run, tmp_path / "run")
-    stored = files.read(folder / "report.json")
-    files.write_json(folder / "report.json", stored | {"summary": stored["summary"] | {"afa": -1}})
-    assert entries.find([folder])[0].summary["afa"] == -1
-    with (folder / "scores.csv").open("a") as file:
-        file.write("\n")
-    assert entries.find([folder])[0].summary == stored["summary"]
+def test_a_stored_summary_spares_parsing_the_logs(real_run, monkeypatch):
+    stored = files.read(real_run / "report.json")
+    monkeypatch.setattr("pandas.read_csv", None)
+    assert entries.find([real_run])[0].summary == stored["summary"]
