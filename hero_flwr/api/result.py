@@ -63,12 +63,26 @@ class Result:
 
         return Run(self.folder).table(name)
 
-    @file_errors()
-    def model(self, client: int = 0, *, normalize: bool = True) -> "nn.Module":
-        """The client's final predictor, on the CPU and in eval mode. Like an export, it takes inputs as the dataset
-        stores them, gives −∞ to classes that the client has not seen, and reproduces the logged scores.
-        `normalize=False` leaves out the normalisation, for the batches of `loader`, which have had it already.
+    @property
+    def model(self) -> "ModelColumn":
+        """`result.model(client=0, normalize=True)` is the client's final predictor, on the CPU and in eval mode.
+        Like an export, it takes inputs as the dataset stores them, gives −∞ to classes that the client has not seen,
+        and reproduces the logged scores. `normalize=False` is for the batches of `loader`, which are normalised
+        already. Without a call, `result.model` is the column of that name.
         """
+        column = ModelColumn(self.summary["model"] or "")
+        column.result = self
+        return column
+
+
+class ModelColumn(str):
+    """The architecture's name. Calling it gives a client's trained model."""
+
+    result: Result
+
+    @file_errors()
+    def __call__(self, client: int = 0, *, normalize: bool = True) -> "nn.Module":
         from hero_flwr.engine.export import final_predictor
 
-        return final_predictor(self.folder, whole_number("client", client, 0, self.clients - 1), normalize)
+        client = whole_number("client", client, 0, self.result.clients - 1)
+        return final_predictor(self.result.folder, client, normalize)

@@ -78,7 +78,7 @@ class SweepJob:
         name = slug(f"{lookup.portable(self.config.dataset.name)}_seed-{self.config.seed}")
         return f"streams/{name}_{files.digest([settings, self.fingerprint])}"
 
-    def new_folder(self) -> str:
+    def new_folder(self, with_code: bool = False) -> str:
         """Readable at its start. The hash at its end tells apart what the readable part cannot."""
         values = {key: as_text(value) for key, value in self.varied.items() if key != "method.name"}
         words = [
@@ -87,7 +87,7 @@ class SweepJob:
         ]
         name = slug("_".join([self.method.name, *filter(None, [self.setting]), *words]))
         entry = self.entry()
-        tag = files.digest([place(entry), essence(entry), *filter(None, [entry["code"]])])[:10]
+        tag = files.digest([place(entry), essence(entry), *[entry["code"]] * with_code])[:10]
         return f"{'tuning' if self.is_trial else 'jobs'}/{name}_{tag}"
 
     def entry(self) -> dict[str, Any]:

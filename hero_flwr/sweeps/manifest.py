@@ -49,10 +49,25 @@ class Manifest:
         files.write_json(self._file, {"jobs": [*self._entries.values(), *self._others]})
 
     def place_anew(self, job: SweepJob) -> None:
-        """For a trial, or a job that is not listed. Its folder's name tells its settings and code."""
-        job.folder = job.new_folder()
-        if job.folder not in self.outdated and has_begun(self._root / job.folder):
-            self._is_intact(job, job.folder)
+        """For a trial, or a job that is not listed. If other code has used its folder, it takes a second name."""
+        plain, marked = job.new_folder(), job.new_folder(with_code=True)
+        job.folder = marked if has_begun(self._root / marked) else plain
+        if self.holds(job) and self._is_intact(job, job.folder):
+            then = files.read(self._root / job.folder / "run.json").get("code")
+            is_unknown = self._is_unknown(job, then)
+            if job.provenance.changes(then) or (is_unknown and self._fresh):
+                job.folder = marked
+
+    def _is_unknown(self, job: SweepJob, recorded: object) -> bool:
+        is_unknown = recorded is None and bool(job.provenance.digests)
+        if is_unknown and not self._fresh:
+            warnings.warn(
+                f"{self._root} has jobs from a release that kept no record of your code, so an edit since then "
+                "cannot be noticed. --fresh repeats them.",
+                HeroWarning,
+                stacklevel=1,
+            )
+        return is_unknown
 
     def holds(self, job: SweepJob) -> bool:
         """Whether the job's folder has a run that it may go on from."""
@@ -99,7 +114,7 @@ class Manifest:
             return False
         then = files.read(folder / "run.json").get("code")
         changes, edits = differences(essence(earlier), essence(job.entry()), job.method), job.provenance.changes(then)
-        is_unknown = then is None and bool(job.provenance.digests)
+        is_unknown = self._is_unknown(job, then)
         if self._fresh and (changes or edits or is_unknown):
             self.outdated[earlier["folder"]] = job
             return False
@@ -108,13 +123,6 @@ class Manifest:
             raise InputError(
                 f"{self._root} holds the job {job.title} with {what_differs(changes, edits, folder)}{other} "
                 f"{FRESH} It repeats only the jobs that the change touches."
-            )
-        if is_unknown:
-            warnings.warn(
-                f"{self._root} has jobs from a release that kept no record of your code, so an edit since then "
-                "cannot be noticed. --fresh repeats them.",
-                HeroWarning,
-                stacklevel=1,
             )
         return not (changes or edits)
 

@@ -132,12 +132,8 @@ def _restore_views(owner: object, state: Mapping[str, Any]) -> set[str]:
         and not getattr(state[name], "requires_grad", False)
     }
     pairs = [(a, b) for a, b in combinations(made, 2) if getattr(owner, a) is not getattr(owner, b)]
-    saved = {
-        name: np.asarray(state[name])
-        for pair in pairs
-        if np.may_share_memory(*map(made.__getitem__, pair))
-        for name in pair
-    }
+    overlapping = {name for a, b in pairs if np.may_share_memory(made[a], made[b]) for name in (a, b)}
+    saved = {name: np.asarray(state[name]) for name in overlapping}
     if any((made[name].shape, made[name].dtype) != (array.shape, array.dtype) for name, array in saved.items()):
         return set()
     for name, array in saved.items():

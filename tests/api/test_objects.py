@@ -144,7 +144,7 @@ def test_a_module_is_left_as_it_is_and_other_weights_are_another_run(run):
 def test_a_list_is_dealt_to_the_clients(run):
     extractor = nn.Sequential(nn.Flatten(), nn.Linear(64, 24), nn.ReLU())
     result = run(method="fd", model=[classifier(), extractor, "mlp"], stream__clients=3)
-    assert result.summary["model"] == "object:Sequential+object:Sequential_2+mlp"
+    assert result.model == "object:Sequential+object:Sequential_2+mlp"
     assert result.missing_scores == 0
 
 

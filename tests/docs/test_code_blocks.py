@@ -73,7 +73,8 @@ def check_command(words):
     elif name == "data":
         check_experiment(None, {"dataset.name": parameters["name"], **split(parameters["options"])[1]})
     elif "arguments" in parameters or "pairs" in parameters:
-        check_experiment(*split(parameters.get("arguments") or parameters.get("pairs")))
+        config, keys = split(parameters.get("arguments") or parameters.get("pairs"))
+        check_experiment(config, keys | ({"method.name": parameters["method"]} if "method" in parameters else {}))
 
 
 def check_yaml(file):

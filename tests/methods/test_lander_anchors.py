@@ -123,7 +123,10 @@ def test_a_resumed_run_keeps_the_anchors_that_it_began_with(run, clinic, tmp_pat
         patch.setattr("hero_flwr.strategies.lander.Lander.end_stage", lambda self: 1 / 0)
         run("broken", **keys)
     path.write_text(CLEAN.replace("\n", ",7\n"))
-    assert outcome(run("broken", **keys).folder) == outcome(whole.folder)
+    with pytest.warns(UserWarning, match="keeps the anchors"):
+        assert outcome(run("broken", **keys).folder) == outcome(whole.folder)
+    with pytest.raises(InputError, match=r"\(method\.anchors\) has changed"):
+        run("whole", **keys)
     assert np.array_equal(read_checkpoint(whole.folder)["strategy"]["anchors"], ROWS)
     assert files.read(whole.folder / "method.yaml")["hyperparameters"]["method.anchors"]["value"] == str(path)
 

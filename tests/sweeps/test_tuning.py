@@ -5,12 +5,13 @@ from support import FIXTURES, outcome
 
 import hero_flwr
 from hero_flwr import InputError, Result, files
+from hero_flwr.reports.runs import Run
 
 RANGE = [1e6, 0.0, 0.1]
 TUNED = {"per_method": {"fedavg": {"tune": {"train.lr": RANGE}}}}
 
 
-def test_the_best_on_validation_is_run_and_recorded(sweep, run):
+def test_the_best_on_validation_is_run_and_recorded(sweep, run, monkeypatch):
     done = sweep({"seed": [0]}, TUNED)
     assert [trial["status"] for trial in done.trials] == ["failed", "done", "done"]
     assert not done.failed
@@ -25,9 +26,12 @@ def test_the_best_on_validation_is_run_and_recorded(sweep, run):
     assert outcome(done.folder / job["folder"]) == outcome(run(train__lr=0.1).folder)
 
     # Only the validation figure is looked at, and a job that has begun keeps its choice.
-    report = json.loads((still.folder / "report.json").read_text())
-    report["summary"] |= {"validation_accuracy": 100.0, "accuracy": 0.0, "afa": 0.0}
-    (still.folder / "report.json").write_text(json.dumps(report))
+    flattering = {"validation_accuracy": 100.0, "accuracy": 0.0, "afa": 0.0}
+
+    def recalled(run, real=Run.recalled.func):
+        return real(run) | {"summary": real(run)["summary"] | (flattering if run.folder == still.folder else {})}
+
+    monkeypatch.setattr(Run, "recalled", property(recalled, lambda *_: None))
     assert [job["settings"]["train.lr"] for job in sweep({"seed": [0, 1]}, TUNED).jobs] == [0.1, 0.0]
     with pytest.raises(InputError, match=r"tune\.train\.lr was"):
         sweep({"seed": [0]}, {"tune.train.lr": [0.1, 0.2]})

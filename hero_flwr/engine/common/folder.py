@@ -3,6 +3,7 @@
 import itertools
 import time
 import uuid
+import warnings
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from hero_flwr.engine.common.cautions import cautions
 from hero_flwr.engine.common.job import Job, versions
 from hero_flwr.engine.common.method_card import method_card
 from hero_flwr.engine.experiment import Experiment, method_settings, require_same_data
-from hero_flwr.errors import InputError
+from hero_flwr.errors import HeroWarning, InputError
 from hero_flwr.methods import Method, method_for
 
 FRESH = "To start again, add --fresh (fresh=True in Python), which sets the old results aside."
@@ -109,6 +110,12 @@ def require_same(folder: Path, experiment: Experiment) -> None:
     if record.get("own_data") != (experiment.stream is None):
         changes = ["only one of the two runs has sites with their own data"]
     edits = (experiment.provenance or provenance.capture(experiment.config)).changes(record.get("code"))
+    if not (folder / "results.csv").exists():  # the checkpoint holds the anchors, so the run can end as it began
+        for edit in [edit for edit in edits if "(method.anchors)" in edit]:
+            warnings.warn(
+                f"{edit}, and the run keeps the anchors that it began with. {FRESH}", HeroWarning, stacklevel=1
+            )
+            edits.remove(edit)
     if not changes and not edits and experiment.stream and experiment.dataset:
         saved = streams.load(folder / "stream")
         try:
