@@ -24,7 +24,7 @@ from hero_flwr.errors import DamageError, RunError
 
 T = TypeVar("T")
 _STORABLE: dict[str, type] = {}
-"""The library's classes are stored under their bare names. So were users' classes, by release 0.1."""
+"""The library's classes are stored under their bare names. In older files, so are users' classes."""
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (dict, list, tuple, set, frozenset)}
 _FACTORIES = {**_COLLECTIONS, **{kind.__name__: kind for kind in (int, float, bool, str)}, "None": None}
 

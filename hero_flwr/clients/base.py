@@ -227,6 +227,8 @@ class Client(NumPyClient, Generic[S]):
 
     def fit(self, parameters: list[np.ndarray], config: dict[str, Any]) -> tuple[list[np.ndarray], int, dict[str, Any]]:
         """Answer the exchange that `config` names: `train` by default, or any other through `on_<name>`."""
+        if "carriers" not in config:
+            raise RunError("This client takes named carriers. For Flower's own contract, use hero_flwr.flower.client")
         carriers, name = parcels.from_list(parameters, config["carriers"]), config.get("exchange", "train")
         if name == "train":
             self.receive(carriers)

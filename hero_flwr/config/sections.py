@@ -142,6 +142,11 @@ class EngineSettings(Settings):
     deterministic: bool = setting(False, "Use only deterministic kernels on a GPU.")
     tensorboard: bool = setting(False, "Also log to the run's `tensorboard` folder. Needs the extra of that name.")
 
+    @model_serializer(mode="wrap")
+    def _without_the_usual_routing(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """So that a site whose release lacks the setting can still read a run's settings."""
+        return {key: value for key, value in dump(self).items() if (key, value) != ("routing", "direct")}
+
 
 class FaultSettings(Settings):
     policy: Literal["stop", "wait", "quorum"] = setting("stop", "What a slow, lost or failing site leads to.")

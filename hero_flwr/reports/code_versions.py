@@ -81,6 +81,6 @@ def _version(entry: "Entry", section: str) -> str:
 
 
 def _is_one_sweep(same: Sequence["Entry"], section: str) -> bool:
-    """Whether these are the jobs of a sweep that release 0.1 began, and that one version of the code finished."""
+    """Whether these are the jobs of one sweep, begun without digests and finished by one version of the code."""
     versions, parents = {_version(entry, section) for entry in same}, {entry.folder.parent for entry in same}
     return len(versions) == 2 and UNRECORDED in versions and [parent.name for parent in parents] == ["jobs"]

@@ -60,7 +60,7 @@ class Run:
 
     @cached_property
     def method(self) -> dict[str, Any]:
-        """method.yaml. In that of release 0.1, a user's method could pass for a built-in or a verified one."""
+        """method.yaml. In an older one, a user's method could pass for a built-in or a verified one."""
         card, name = read(self.folder / "method.yaml"), self.config["method"]["name"]
         if "own" not in card and lookup.is_reference(name) and not name.startswith("hero_flwr."):
             built_in = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parents[1] / "methods")])}

@@ -22,6 +22,7 @@ from hero_flwr import aliases, seeds
 from hero_flwr.carriers import Carrier, Carriers, Reply, records
 from hero_flwr.config import Config, Settings
 from hero_flwr.datasets import Inputs
+from hero_flwr.errors import RunError
 from hero_flwr.models import Model, assign, build
 from hero_flwr.streams import Plan
 from hero_flwr.training import checkpointing
@@ -174,6 +175,8 @@ class Strategy(FlowerStrategy, Generic[S]):
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[None, MetricRecord]:
         arrived = sorted((reply.metadata.src_node_id, *records.unpack(reply.content)) for reply in replies)
+        if not all("examples" in header for _, header, _ in arrived):
+            raise RunError("These nodes expect the whole method's messages. Use hero_flwr.flower.strategy(...).start")
         trained = [
             Reply(node, header["examples"], carriers) for node, header, carriers in arrived if header["examples"]
         ]

@@ -91,7 +91,7 @@ def require_intact(folder: Path, version: int) -> None:
 
 
 def _manifest(folder: Path, version: int) -> tuple[dict[str, str], dict[str, int | None]]:
-    """The file of each entry, and each file's checksum. State that release 0.1 wrote has no checksums."""
+    """The file of each entry, and each file's checksum. Older state has no checksums."""
     if not version:
         return {}, {}
     path = _existing(folder / f"{version}.json")
