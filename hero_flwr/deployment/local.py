@@ -4,13 +4,12 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import psutil
-
 from hero_flwr.deployment import submission, supernode
 from hero_flwr.deployment.kits import ServerKit, write_kits
 from hero_flwr.deployment.processes import Program, free_port
 from hero_flwr.deployment.server import serving
 from hero_flwr.engine import runner
+from hero_flwr.engine.backends.limits import usable_memory
 from hero_flwr.engine.experiment import Experiment
 from hero_flwr.engine.server.link import Runtime
 from hero_flwr.errors import InputError, RunError
@@ -21,10 +20,10 @@ SITE_BYTES = 600 << 20
 
 def run(experiment: Experiment, folder: Path, runtime: Runtime, fresh: bool = False) -> None:
     """The sites keep their state in the run folder, as in a simulation, so resume and export work alike."""
-    clients, memory = experiment.config.stream.clients or 1, psutil.virtual_memory().total
+    clients, memory = experiment.config.stream.clients or 1, usable_memory().total
     if clients * SITE_BYTES > memory:
         raise InputError(
-            f"{clients} sites need about {clients * SITE_BYTES >> 30} GiB, and this machine has {memory >> 30} GiB. "
+            f"{clients} sites need about {clients * SITE_BYTES >> 30} GiB, and this process may use {memory >> 30} GiB. "
             f"Set stream.clients to {memory // SITE_BYTES} or fewer, or use `hero run`."
         )
     folder = folder.absolute()

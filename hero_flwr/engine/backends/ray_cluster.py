@@ -35,6 +35,18 @@ def _python_path() -> str:
     return os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
 
 
+def cluster_variables() -> dict[str, str]:
+    """What a cluster's workers take from this process: where code and caches lie, and whether they may download."""
+    given = {name: value for name, value in os.environ.items() if value}
+    folders = ("HERO_CACHE", "HF_HOME", "HF_HUB_CACHE")
+    return {
+        **{name: os.path.abspath(os.path.expanduser(given[name])) for name in folders if name in given},
+        **{name: given[name] for name in ("HERO_OFFLINE", "HF_HUB_OFFLINE") if name in given},
+        **offline.SWITCHES,
+        "PYTHONPATH": _python_path(),
+    }
+
+
 def _fresh_ray() -> Any:
     import ray
 
@@ -99,7 +111,7 @@ def attached(address: str) -> Iterator[None]:
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()  # Ray retries for minutes
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
-            ray.init(address, runtime_env={"env_vars": {**offline.SWITCHES, "PYTHONPATH": _python_path()}}, **_OPTIONS)
+            ray.init(address, runtime_env={"env_vars": cluster_variables()}, **_OPTIONS)
     except OSError as error:
         raise InputError(f"No Ray cluster answers at {address} ({error}). {advice}") from None
     try:

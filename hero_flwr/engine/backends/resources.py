@@ -1,14 +1,11 @@
 """How many workers a machine or cluster gets, and what each of them holds."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-
-import psutil
 
 from hero_flwr.config import EngineSettings
+from hero_flwr.engine.backends.limits import usable_cpus, usable_memory
 from hero_flwr.errors import InputError
 
 WORKER_BYTES = 1 << 30
@@ -23,27 +20,20 @@ class Shares:
     gpus: float
 
 
-def usable_cpus() -> int:
-    """The cores that this process may use, within a container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return max(1, min(cores, math.ceil(int(quota) / int(period))))
-    except (OSError, ValueError):
-        return cores
-
-
 def local_workers(settings: EngineSettings, clients: int, gpus: int) -> int:
     """Workers for a Ray that is started here. More than cores is allowed, more than memory holds is not."""
-    cores, memory = usable_cpus(), psutil.virtual_memory()
+    cores, memory = usable_cpus(), usable_memory()
     if settings.threads > cores:
-        raise InputError(f"engine.threads={settings.threads} fits no worker: this machine has {cores} cores. Lower it.")
+        raise InputError(f"engine.threads={settings.threads} fits no worker: this process may use {cores} cores. Lower it.")
     workers = min(cores // settings.threads, max(1, memory.available // WORKER_BYTES))
     if gpus and settings.gpus_per_client is None:
         workers = min(workers, gpus * MOST_PER_GPU)
     workers = min(settings.workers or workers, clients)
     if workers * WORKER_BYTES / 2 > memory.total:
-        raise InputError(f"{workers} workers do not fit in {memory.total >> 30} GiB of memory. Lower engine.workers.")
+        raise InputError(
+            f"{workers} workers do not fit in {memory.total / 2**30:.1f} GiB of memory. "
+            "Lower engine.workers, or give the job more memory."
+        )
     return workers
 
 
