@@ -19,7 +19,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load, save
 
-from hero_flwr import files, user_code
+from hero_flwr import bfloat16, files, user_code
 from hero_flwr.errors import DamageError, RunError
 
 T = TypeVar("T")
@@ -153,7 +153,7 @@ class _Encoder:
     def _node(self, value: Any, where: str) -> dict[str, Any]:
         kind, torch = type(value), sys.modules.get("torch")
         if kind in (np.ndarray, np.memmap):
-            return {"array": self._put(value, where)}
+            return {"bfloat16 array" if bfloat16.is_marked(value) else "array": self._put(value, where)}
         if torch and kind in (torch.Tensor, torch.nn.Parameter):
             return self._tensor(value, where)
         if torch and kind is torch.Size:
@@ -234,6 +234,8 @@ class _Decoder:
         match kind:
             case "array":
                 return self._arrays[content]
+            case "bfloat16 array":
+                return self._arrays[content].view(bfloat16.DTYPE)
             case "scalar":
                 return self._arrays[content][()]
             case "tensor" | "bfloat16" | "trainable" | "size":

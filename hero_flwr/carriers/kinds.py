@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from hero_flwr import bfloat16
+from hero_flwr.carriers.model_state import arrays_of, as_array, load_arrays, mean_of
 from hero_flwr.errors import RunError, listing
 from hero_flwr.trees import class_at, class_path, storable
 
@@ -26,7 +28,7 @@ class Carrier:
     """Arrays that label the payload and are metered apart from it."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "arrays", {name: _as_array(value) for name, value in self.arrays.items()})
+        object.__setattr__(self, "arrays", {name: as_array(value) for name, value in self.arrays.items()})
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self.arrays:
@@ -35,7 +37,7 @@ class Carrier:
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.arrays.values())
+        return sum(map(bfloat16.wire_bytes, self.arrays.values()))
 
     def cached(self, version: object) -> Self:
         """A carrier that a client keeps, and is sent again only when `version` has changed."""
@@ -64,13 +66,6 @@ class Carrier:
         """A user's subclass of a kind passes for that kind."""
         if not isinstance(self, type(other)) or kind_of(type(self)) is not kind_of(type(other)):
             raise CarrierError(f"it is {type(self).__name__} where {type(other).__name__} was expected")
-
-
-def _as_array(value: Any) -> np.ndarray:
-    """A tensor is copied, so that further training cannot change a carrier."""
-    if hasattr(value, "detach"):
-        return np.array(value.detach().cpu().numpy(), order="C")
-    return np.asarray(value, order="C")
 
 
 @storable
@@ -111,30 +106,19 @@ class Weights(Carrier):
 
     @classmethod
     def of(cls, module: "nn.Module") -> Self:
-        return cls(dict(module.state_dict()))
+        """Parameters that were frozen when the model was built are not among them."""
+        return cls(arrays_of(module))
 
     def load_into(self, module: "nn.Module") -> None:
-        state = module.state_dict()
-        self.check_like(type(self)({name: _form(tensor) for name, tensor in state.items()}))
-        module.load_state_dict({name: tensor.new_tensor(self.arrays[name]) for name, tensor in state.items()})
+        self.check_like(type(self)(arrays_of(module, values=False)))
+        load_arrays(module, self.arrays)
 
     @classmethod
     def mean(cls, carriers: Sequence[Self], weights: Sequence[float] | None = None) -> Self:
-        """Summed in the given order, in float64. Counters are rounded and keep their type."""
+        """Summed in the given order, in float64. Counters are rounded and keep their type, and constants stay exact."""
         shares = np.ones(len(carriers)) if weights is None else np.asarray(weights, np.float64)
-        shares = shares / shares.sum()
-        arrays = {}
-        for name, first in carriers[0].arrays.items():
-            total = np.zeros(first.shape)
-            for share, carrier in zip(shares, carriers, strict=True):
-                total += share * carrier[name]
-            arrays[name] = (total if first.dtype.kind == "f" else np.rint(total)).astype(first.dtype)
-        return cls(arrays)
-
-
-def _form(tensor: Any) -> np.ndarray:
-    """An array of the tensor's shape and type, never written and so free."""
-    return np.empty(tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."))
+        models = [{name: carrier[name] for name in carriers[0].arrays} for carrier in carriers]
+        return cls(mean_of(models, shares / shares.sum()))
 
 
 @storable
@@ -158,8 +142,9 @@ class Factored(Carrier):
 
     @classmethod
     def whole(cls, module: "nn.Module") -> Self:
-        """A copy of the module's parameters, none of them factored."""
-        return cls({name: _as_array(parameter) for name, parameter in module.named_parameters()})
+        """A copy of the module's parameters, none of them factored, without those that were built frozen."""
+        saved = module.state_dict()
+        return cls({name: as_array(parameter) for name, parameter in module.named_parameters() if name in saved})
 
     @classmethod
     def _keys(cls, name: str, whole: bool) -> list[str]:
@@ -197,8 +182,8 @@ class Sparse(Carrier):
         """`kept` has a mask over each tensor's first axis. Without it, every row is kept."""
         arrays: dict[str, np.ndarray] = {}
         for name, tensor in tensors.items():
-            mask = np.ones(len(tensor), bool) if kept is None else _as_array(kept[name])
-            arrays |= {f"{name}:kept": np.packbits(mask), f"{name}:rows": _as_array(tensor)[mask]}
+            mask = np.ones(len(tensor), bool) if kept is None else as_array(kept[name])
+            arrays |= {f"{name}:kept": np.packbits(mask), f"{name}:rows": as_array(tensor)[mask]}
         return cls(arrays)
 
     @property
@@ -244,7 +229,7 @@ class ClassRows(Carrier):
         """`known` marks the entries that mean something. It travels only if some do not."""
         partial = known is not None and not known.all()
         return cls(
-            {"classes": _as_array(classes).astype(np.int64), "rows": rows} | ({"known": known} if partial else {})
+            {"classes": as_array(classes).astype(np.int64), "rows": rows} | ({"known": known} if partial else {})
         )
 
     @classmethod

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 
+from hero_flwr import bfloat16
 from hero_flwr.carriers.kinds import CarrierError
 from hero_flwr.carriers.parcels import Carriers, Parcel, assemble, flatten
 
@@ -22,10 +23,37 @@ def pack(header: Mapping[str, Any], carriers: Carriers, encoded: Encoded | None 
     arrays, kinds = flatten(carriers)
     for array in arrays.values():
         if id(array) not in encoded:
-            encoded[id(array)] = (array, Array(array))  # holding the array keeps its id its own
+            encoded[id(array)] = (array, _encode(array))  # holding the array keeps its id its own
     text = json.dumps({**header, "kinds": kinds}, separators=(",", ":"), allow_nan=False)
     record = ArrayRecord({name: encoded[id(array)][1] for name, array in arrays.items()})
     return RecordDict({"arrays": record, "config": ConfigRecord({"header": text})})
+
+
+def _encode(array: np.ndarray) -> Array:
+    """bfloat16 travels as an .npy buffer of uint16, under its own name."""
+    if not bfloat16.is_marked(array):
+        return Array(array)
+    bits = Array(bfloat16.to_bits(array))
+    return Array(bfloat16.NAME, bits.shape, bits.stype, bits.data)
+
+
+def widened(record: ArrayRecord) -> ArrayRecord:
+    """With float32 in the place of bfloat16, for code that reads the arrays through Flower."""
+    return ArrayRecord(
+        {
+            name: Array(_decode(name, array).view(np.float32)) if array.dtype == bfloat16.NAME else array
+            for name, array in record.items()
+        }
+    )
+
+
+def narrowed(record: ArrayRecord, like: ArrayRecord) -> ArrayRecord:
+    """The inverse of `widened(like)`. An array that is not finite stays as it is, for its receiver to refuse."""
+    arrays = dict(record)
+    for name in [name for name in record if name in like and like[name].dtype == bfloat16.NAME]:
+        if np.isfinite(values := _decode(name, record[name])).all():
+            arrays[name] = _encode(values.astype(bfloat16.DTYPE))
+    return ArrayRecord(arrays)
 
 
 def read_header(content: RecordDict) -> dict[str, Any]:
@@ -54,10 +82,13 @@ def _decode(name: str, array: Array) -> np.ndarray:
         stream = io.BytesIO(array.data)
         np.lib.format.read_magic(stream)
         shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
-        if (shape, str(dtype)) != (tuple(array.shape), array.dtype) or dtype.kind not in "biuf" or fortran:
+        is_halved = array.dtype == bfloat16.NAME
+        claimed = "uint16" if is_halved else array.dtype
+        if (shape, str(dtype)) != (tuple(array.shape), claimed) or dtype.kind not in "biuf" or fortran:
             raise ValueError("it is not the plain numeric array that it claims to be")
         if len(array.data) - stream.tell() != math.prod(shape) * dtype.itemsize:
             raise ValueError("its length does not match its shape")
-        return np.frombuffer(array.data, dtype, offset=stream.tell()).reshape(shape).copy()
+        values = np.frombuffer(array.data, dtype, offset=stream.tell()).reshape(shape)
+        return bfloat16.from_bits(values) if is_halved else values.copy()
     except Exception as error:  # numpy's header parser raises several kinds
         raise CarrierError(f"the array {name[:80]!r} cannot be read: {error}") from None

@@ -22,6 +22,7 @@ from hero_flwr.datasets import Inputs
 from hero_flwr.errors import RunError
 from hero_flwr.models import Model, ModelSpec, build
 from hero_flwr.models.frozen import backbone_facts
+from hero_flwr.models.state import layout
 from hero_flwr.training import loop
 from hero_flwr.training.assays import Assays
 from hero_flwr.training.data import Batch, Shard
@@ -94,9 +95,8 @@ class Client(NumPyClient, Generic[S]):
 
     def describe(self) -> dict[str, Any]:
         """What the server must know of the model to refuse an impossible combination."""
-        state = self.model.state_dict()
         return {
-            "shapes": {name: list(tensor.shape) for name, tensor in state.items()},
+            "shapes": layout(self.model),
             "width": self.model.width,
             "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
             "batch_norm": bool(loop.batch_norms(self.model)),

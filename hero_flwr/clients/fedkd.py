@@ -21,6 +21,7 @@ from hero_flwr.carriers import CarrierError, Carriers, Factored, Parcel
 from hero_flwr.clients.families.mutual_learning import MutualClient
 from hero_flwr.methods.fedkd import FedKDSettings
 from hero_flwr.methods.fedkd.svd_compression import compress, restore
+from hero_flwr.models.state import sent_parameters
 from hero_flwr.training.data import Batch
 from hero_flwr.training.layers import seeded_linear
 
@@ -44,7 +45,7 @@ class FedKDClient(MutualClient[FedKDSettings]):
 
     def global_weights(self, carriers: Parcel) -> dict[str, np.ndarray]:
         """The auxiliary model's parameters: sent in full, or the last ones received and an update."""
-        shapes = {name: parameter.shape for name, parameter in self.auxiliary.named_parameters()}
+        shapes = {name: parameter.shape for name, parameter in sent_parameters(self.auxiliary).items()}
         if "update" not in carriers:
             return {name: restore(carriers["auxiliary"].parts(name), shape) for name, shape in shapes.items()}
         version, held = int(carriers["status"]["version"]), self.state.get("received", {})

@@ -23,6 +23,7 @@ from hero_flwr.methods.power import PowerSettings
 from hero_flwr.methods.power.class_gradients import GradientEncoder
 from hero_flwr.methods.power.coverage import best_covering
 from hero_flwr.models.graph_inputs import Nodes
+from hero_flwr.models.state import copied_state
 from hero_flwr.training.data import Batch, Shard
 from hero_flwr.training.features import all_features
 
@@ -34,7 +35,7 @@ class PowerClient(GraphReplayClient[PowerSettings]):
     def train(self) -> None:
         self.descend(self.shard, self.config.train.epochs)
         if self.examples and self.memory.budget:
-            self.state["local"] = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+            self.state["local"] = copied_state(self.model)
 
     def loss(self, batch: Batch) -> Tensor:
         if not len(self.memory):

@@ -100,6 +100,12 @@ class ModelSettings(Settings):
         "incremental", "Whether the loss covers only the classes that a client has seen, or all."
     )
     auxiliary: str | None = setting(None, "The shared small model of FML and its kin. Default: the first.")
+    send_frozen: bool = setting(False, "Also send, average and save the parameters that a model is built with frozen.")
+
+    @model_serializer(mode="wrap")
+    def _without_unused_options(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """So that files, and the folder names hashed from settings, are those of releases that lack the setting."""
+        return {key: value for key, value in dump(self).items() if key != "send_frozen" or value}
 
 
 class MethodChoice(Named):

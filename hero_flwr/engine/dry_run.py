@@ -11,17 +11,19 @@ from hero_flwr.datasets import Dataset
 from hero_flwr.engine.client.mods import mod_for
 from hero_flwr.engine.client.site import Site
 from hero_flwr.engine.common.failures import too_large
+from hero_flwr.engine.common.folder import model_form_in
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.protocol import Description
 from hero_flwr.engine.experiment import Experiment, method_settings
 from hero_flwr.engine.server import compatibility, rounds
 from hero_flwr.errors import InputError
 from hero_flwr.methods import method_for
+from hero_flwr.models.assignment import MODEL_FORM
 from hero_flwr.strategies.base import Strategy
 from hero_flwr.streams import ClientStream
 
 
-def dry_run(experiment: Experiment, folder: Path) -> tuple[list[Description], int]:
+def dry_run(experiment: Experiment, folder: Path, fresh: bool = False) -> tuple[list[Description], int]:
     """Refuse what cannot work. Returns each site's description, and the disk that state will need."""
     config, dataset, stream = experiment.config, experiment.dataset, experiment.stream
     method = method_for(config.method.name)
@@ -29,7 +31,8 @@ def dry_run(experiment: Experiment, folder: Path) -> tuple[list[Description], in
         return [], 0
     for name in config.mods:
         mod_for(name)
-    job = Job(folder, uuid.uuid4().hex, False, config, method, method_settings(method, config))
+    form = MODEL_FORM if fresh else model_form_in(folder)
+    job = Job(folder, uuid.uuid4().hex, False, config, method, method_settings(method, config), model_form=form)
     views = (ClientStream(dataset, stream.plan, stream.shards, client) for client in range(stream.plan.clients))
     try:
         sites = [Site(job, view, folder).describe() for view in views]
@@ -44,7 +47,7 @@ def dry_run(experiment: Experiment, folder: Path) -> tuple[list[Description], in
 
 def _state_bytes(job: Job, strategy: Strategy[Any], sites: list[Description], dataset: Dataset) -> int:
     """At its peak, when the checkpoint's version and the next one are both on disk."""
-    models = [4 * site.model.parameters for site in sites]
+    models = [4 * (site.model.parameters - site.model.frozen) for site in sites]
     server = len(trees.dumps(strategy.state_dict(), type(strategy).__name__, shared=True))
     later, each = strategy.state_growth(max(models))
     private = sum(models) if job.method.client_class().keeps_model else 0

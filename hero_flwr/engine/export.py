@@ -30,6 +30,7 @@ from hero_flwr.engine.runner import is_finished
 from hero_flwr.engine.server import rounds
 from hero_flwr.engine.server.journal import read_checkpoint, read_sites
 from hero_flwr.errors import InputError, RunError
+from hero_flwr.models.state import tensors_of, with_frozen
 from hero_flwr.streams import ClientStream
 from hero_flwr.training.data import FromGiven
 from hero_flwr.training.evaluation import StandalonePredictor
@@ -54,7 +55,7 @@ class _FinalClient:
                 data = site.stream.dataset
                 first: nn.Module = site.normalize if data.given_shape is None else FromGiven(data)
                 first = first if normalize else nn.Identity()
-                return kind(first, client.predictor(self.carriers), seen).cpu().eval()
+                return kind(first, with_frozen(client.predictor(self.carriers)), seen).cpu().eval()
         except InputError as error:
             raise InputError(f"Cannot export client {site.client}: {error}") from None
         except RunError as error:
@@ -155,7 +156,7 @@ def _export_client(final: _FinalClient, out: Path, written: dict[str, str]) -> d
     weights = save(
         {
             name: tensor.clone(memory_format=torch.contiguous_format)
-            for name, tensor in module.predictor.state_dict().items()
+            for name, tensor in tensors_of(module.predictor).items()
         }
     )
     key = files.digest([hashlib.sha256(weights).hexdigest(), site.model.name, seen])

@@ -77,7 +77,7 @@ def opened(experiment: Experiment, folder: Path, fresh: bool = False, note: Note
     if fresh:  # a file may read other files as it is imported
         forget(experiment.provenance.code, only_ours=True)
     with experiment.provenance.pinned():
-        sites, state_bytes = dry_run(experiment, folder)
+        sites, state_bytes = dry_run(experiment, folder, fresh)
         method = method_for(experiment.config.method.name)
         for text in [*cautions(experiment.config, method), *experiment.provenance.cautions()]:
             warnings.warn(text, HeroWarning, stacklevel=1)
@@ -111,6 +111,8 @@ def conclude(job: Job) -> None:
     models = [site["model"] for site in read_sites(job.folder, checkpoint)]
     if backbones := {model["checkpoint"]: model["backbone"] for model in models if "backbone" in model}:
         record["backbones"] = backbones
+    if any(model.get("form_matters") for model in models):
+        record["model_form_matters"] = True
     record["seal"] = integrity.seal(job.folder, record, also=(*integrity.LOGS, "wire.csv"))
     files.write_json(job.folder / "run.json", record, indent=2)
     if job.config.engine.tensorboard:

@@ -11,6 +11,10 @@ from hero_flwr.errors import InputError
 from hero_flwr.models.base import Architecture, Group
 from hero_flwr.models.frozen import FrozenViTSpec
 
+MODEL_FORM = 2
+"""How a user's model is built. Form 1 puts a second head on a classifier, and sends and saves frozen parameters. It
+serves the stored runs whose run.json has no `model_form`."""
+
 
 @dataclass(frozen=True)
 class ModelSpec:
@@ -19,6 +23,8 @@ class ModelSpec:
     name: str
     feature_dim: int | None = None
     weights: str | None = None
+    form: int = MODEL_FORM
+    send_frozen: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,7 @@ def assign(settings: ModelSettings, clients: int) -> Assignment:
         feature_dim=width,
         head=settings.head,
         auxiliary=auxiliary,
+        send_frozen=settings.send_frozen,
     )
     return Assignment(resolved, members, ModelSpec(auxiliary or (group and group.auxiliary) or members[0], width))
 

@@ -58,6 +58,9 @@ class FeaturePool(nn.Module):
 
 
 class Model(nn.Module):
+    form_matters = False
+    """Whether a run of form 1 would have built or sent this model in another way."""
+
     def __init__(self, extractor: nn.Module, head: nn.Module, native: int, width: int) -> None:
         super().__init__()
         self.extractor = extractor

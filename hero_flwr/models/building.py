@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import lru_cache
-from typing import get_args
+from typing import Any, Literal, get_args
 
 import torch
 from torch import nn
@@ -12,12 +12,18 @@ from hero_flwr import lookup, seeds
 from hero_flwr.datasets import Inputs
 from hero_flwr.datasets.base import Modality
 from hero_flwr.errors import InputError
-from hero_flwr.models import frozen
+from hero_flwr.models import classifiers, frozen, state
 from hero_flwr.models.assignment import ModelSpec, architectures
 from hero_flwr.models.base import Architecture, Model
+from hero_flwr.models.classifiers import LastLayer
 from hero_flwr.models.copying import copier
+from hero_flwr.models.given import GivenModel
 from hero_flwr.models.graph_inputs import example
+from hero_flwr.models.outputs import adapt
 from hero_flwr.models.weight_files import load_weights
+
+Kind = Literal["library", "extractor", "module"]
+"""What an architecture makes: one of ours, a user's extractor, or a user's module that may be a whole classifier."""
 
 
 def build(spec: ModelSpec, inputs: Inputs, seed: int, role: str = "model") -> Model:
@@ -27,29 +33,35 @@ def build(spec: ModelSpec, inputs: Inputs, seed: int, role: str = "model") -> Mo
     """
     choice = frozen.FrozenViTSpec.read(spec.name)  # its folder differs between machines, so that seeds nothing
     origin = seeds.derive(seed, "init", role, frozen.ANY if choice else lookup.portable(spec.name))
-    model = _maker(choice.architecture if choice else _architecture(spec.name), spec.feature_dim, inputs, origin)()
+    architecture, kind = (choice.architecture, "library") if choice else _architecture(spec.name)
+    if kind == "module" and spec.form == 1 and not isinstance(architecture.extractor, GivenModel):
+        kind = "extractor"
+    model = _maker(architecture, kind, spec.feature_dim, inputs, origin)()
     if spec.weights:
         load_weights(model, spec.weights)
+    if kind != "library":
+        state.note_infinite_buffers(model)
+        if spec.form > 1 and not spec.send_frozen:
+            state.leave_out_frozen(model)
+            model.form_matters |= bool(state.frozen_parameters(model))
     return model
 
 
-def _architecture(name: str) -> Architecture:
+def _architecture(name: str) -> tuple[Architecture, Kind]:
     if not lookup.is_reference(name):
-        return lookup.find("model.name", name, architectures())
+        return lookup.find("model.name", name, architectures()), "library"
     found = lookup.load(name)
-    if not isinstance(found, Architecture) and not callable(found):
+    if isinstance(found, Architecture):
+        return found, "library" if architectures().get(found.name) is found else "extractor"
+    if not callable(found):
         raise InputError(f"{name} is a {type(found).__name__}. Name a function or class that takes `inputs`.")
-    return (
-        found
-        if isinstance(found, Architecture)
-        else Architecture(lookup.portable(name), found, modalities=get_args(Modality))
-    )
+    return Architecture(lookup.portable(name), found, modalities=get_args(Modality)), "module"
 
 
 @lru_cache(maxsize=16)
-def _maker(architecture: Architecture, width: int | None, inputs: Inputs, seed: int) -> Callable[[], Model]:
+def _maker(architecture: Architecture, kind: Kind, width: int | None, inputs: Inputs, seed: int) -> Callable[[], Model]:
     """A user's model may hold anything and use its weights in any way, so it takes none of the fast paths."""
-    template = _template(architecture, width, inputs, seed)
+    template = _template(architecture, kind, width, inputs, seed)
     if architectures().get(architecture.name) is not architecture or inputs.modality not in ("image", "sensor"):
         return lambda: copy.deepcopy(template)
     if inputs.modality == "image":
@@ -73,7 +85,7 @@ def _note_map_sizes(model: Model, inputs: Inputs) -> None:
         hook.remove()
 
 
-def _template(architecture: Architecture, width: int | None, inputs: Inputs, seed: int) -> Model:
+def _template(architecture: Architecture, kind: Kind, width: int | None, inputs: Inputs, seed: int) -> Model:
     if inputs.modality not in architecture.modalities:
         fitting = [name for name, other in architectures().items() if inputs.modality in other.modalities]
         raise InputError(
@@ -83,7 +95,7 @@ def _template(architecture: Architecture, width: int | None, inputs: Inputs, see
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         try:
-            return _assemble(architecture, width, inputs)
+            return _assemble(architecture, kind, width, inputs)
         except InputError:
             raise
         except Exception as error:  # the user's own code, or an input too small for the layers
@@ -93,7 +105,7 @@ def _template(architecture: Architecture, width: int | None, inputs: Inputs, see
             ) from None
 
 
-def _assemble(architecture: Architecture, width: int | None, inputs: Inputs) -> Model:
+def _assemble(architecture: Architecture, kind: Kind, width: int | None, inputs: Inputs) -> Model:
     """A module that brings its own `extractor` and `head` keeps them, and its own width."""
     made = architecture.extractor(inputs)
     if not isinstance(made, nn.Module):
@@ -103,12 +115,52 @@ def _assemble(architecture: Architecture, width: int | None, inputs: Inputs) -> 
     probe = example(inputs) if inputs.is_graph else torch.ones(2, *inputs.shape, dtype=dtype)
     with torch.no_grad():
         if isinstance(extractor, nn.Module) and isinstance(head, nn.Module):
-            native = extractor.eval()(probe).flatten(1).shape[1]
-            model = Model(extractor, head, native, native)
+            model = _of_parts(extractor, head, probe)
         else:
-            native = made.eval()(probe).flatten(1).shape[1]
-            model = Model(made, architecture.head(width or native, inputs.classes), native, width or native)
+            native = (made.eval()(probe) if kind == "library" else adapt(made, probe)).flatten(1).shape[1]
+            last = classifiers.last_layer(made, inputs, probe) if kind == "module" else None
+            if last and _is_head(last, made, architecture, inputs):
+                model = _of_classifier(made, last, architecture, width, inputs, probe)
+            else:
+                model = Model(made, architecture.head(width or native, inputs.classes), native, width or native)
         outputs = tuple(model.eval()(probe).shape[1:])
     if outputs != (inputs.classes,):
         raise InputError(f"The head of {architecture.name} gives {outputs}. It needs {inputs.classes} outputs.")
     return model.train()
+
+
+def _of_parts(extractor: nn.Module, head: nn.Module, probe: Any) -> Model:
+    features = adapt(extractor, probe).flatten(1)
+    adapt(head, features)
+    return Model(extractor, head, features.shape[1], features.shape[1])
+
+
+def _is_head(last: LastLayer, made: nn.Module, architecture: Architecture, inputs: Inputs) -> bool:
+    """False for the last layer of an extractor, which gives features."""
+    if last.layer.out_features == inputs.classes or last.scores_other_classes(made):
+        return True
+    given = architecture.extractor
+    if isinstance(given, GivenModel) and (given.is_module or last.is_normalised):
+        raise InputError(
+            f"The model {given.name} gives {[last.layer.out_features]} scores for a sample, and the data has "
+            f"{inputs.classes} classes. Give its last layer {inputs.classes} outputs. To use it as an extractor "
+            "under a new head, end it with an activation."
+        )
+    return False
+
+
+def _of_classifier(
+    made: nn.Module, last: LastLayer, architecture: Architecture, width: int | None, inputs: Inputs, probe: Any
+) -> Model:
+    """The last layer is the head. A new one replaces it if it has other classes, or if the features are pooled."""
+    extractor, native = classifiers.without(made, last), last.layer.in_features
+    is_pooled = width not in (None, native) and not isinstance(architecture.extractor, GivenModel)
+    if last.layer.out_features == inputs.classes and not is_pooled:
+        model = _of_parts(extractor, last.layer, probe)
+        if not any(parameter.requires_grad for parameter in model.parameters()):
+            model.head.requires_grad_(True)
+    else:
+        adapt(extractor, probe)
+        model = Model(extractor, architecture.head(width or native, inputs.classes), native, width or native)
+    model.form_matters = True
+    return model

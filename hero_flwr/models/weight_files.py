@@ -7,24 +7,27 @@ from safetensors.torch import load_file
 
 from hero_flwr.errors import InputError, listing
 from hero_flwr.models.base import Model
+from hero_flwr.models.classifiers import renamed
+from hero_flwr.models.state import tensors_of
 
 
 def load_weights(model: Model, file: str) -> None:
-    """The file holds the state of the whole model (`extractor.*`, `head.*`) or of the extractor alone."""
-    state = _read(Path(file))
+    """The file holds the state of the whole model (`extractor.*`, `head.*`), or of the module that was named."""
+    state = renamed(_read(Path(file)), model.extractor, model.head)
     target = model if any(name.startswith("extractor.") for name in state) else model.extractor
-    expected = target.state_dict()
-    wrong = [name for name, value in expected.items() if name not in state or state[name].shape != value.shape]
+    expected, tensors = target.state_dict(), tensors_of(target)
+    wrong = [name for name, value in tensors.items() if getattr(state.get(name), "shape", None) != value.shape]
     wrong += [name for name in state if name not in expected]
     if wrong:
         raise InputError(
             f"The weights in {file} do not fit the model: {listing(wrong, 4)} missing, extra or of another "
             "shape. Save the state_dict of the same architecture, with the same feature width and classes."
         )
-    broken = [name for name, value in state.items() if not value.isfinite().all()]
+    masks = {name for name, buffer in target.named_buffers(remove_duplicate=False) if buffer.isinf().any()}
+    broken = [name for name in tensors if (state[name].isnan() if name in masks else ~state[name].isfinite()).any()]
     if broken:
         raise InputError(f"The weights in {file} have NaN or infinity in {listing(broken, 4)}. Use another checkpoint.")
-    target.load_state_dict(state)
+    target.load_state_dict(expected | state)
 
 
 def _read(path: Path) -> dict[str, torch.Tensor]:
@@ -37,7 +40,8 @@ def _read(path: Path) -> dict[str, torch.Tensor]:
     if isinstance(state, dict):
         state = state.get("state_dict", state)
     if not isinstance(state, dict) or not all(
-        isinstance(name, str) and isinstance(value, torch.Tensor) for name, value in state.items()
+        isinstance(name, str) and (isinstance(value, torch.Tensor) or name.endswith("_extra_state"))
+        for name, value in state.items()
     ):
         raise InputError(f"{path} does not hold plain weights. Save them with torch.save(model.state_dict(), ...).")
     return {name.removeprefix("module."): value for name, value in state.items()}

@@ -9,7 +9,7 @@ from typing import Any
 
 from hero_flwr import files
 from hero_flwr.errors import InputError
-from hero_flwr.reports import code_versions, comparisons, contents, markup, overview, studies
+from hero_flwr.reports import code_versions, comparisons, contents, markup, model_forms, overview, studies
 from hero_flwr.reports.entries import Entry
 
 
@@ -64,4 +64,5 @@ def _warnings(entries: Sequence[Entry], families: Sequence[studies.Family], out:
     }
     cautions = [text for entry in entries if entry.run for text in entry.run.record.get("warnings", ())]
     sections = {title: list(lines.values()) for title, lines in found.items()} | code_versions.notes(entries, out)
+    sections |= model_forms.notes(entries, out)
     return {title: lines for title, lines in (sections | {"Warnings": [*dict.fromkeys(cautions)]}).items() if lines}

@@ -11,7 +11,7 @@ from hero_flwr import files, lookup
 from hero_flwr.config.identity import content_name
 from hero_flwr.config.reading import Keys, flatten
 from hero_flwr.errors import InputError
-from hero_flwr.reports import code_versions
+from hero_flwr.reports import code_versions, model_forms
 from hero_flwr.reports.runs import Run
 
 PLACE = ("seed", "stream.alpha", "stream.rho")
@@ -78,7 +78,7 @@ def find(roots: Sequence[Path]) -> list[Entry]:
             raise InputError(f"{root} holds no finished run. Name the --out of a run, or a folder of such runs.")
     finished = {folder: _finished(folder) for folder in dict.fromkeys(folders)}
     jobs = [job for sweep in dict.fromkeys(sweeps) for job in _unfinished(sweep, finished)]
-    return code_versions.told_apart([*finished.values(), *jobs])
+    return model_forms.told_apart(code_versions.told_apart([*finished.values(), *jobs]))
 
 
 def _finished(folder: Path) -> Entry:

@@ -7,7 +7,7 @@ travels is a dict of carriers, which are named groups of arrays. The other half'
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from logging import INFO
 from typing import Any, Generic, TypeVar
 
@@ -23,7 +23,7 @@ from hero_flwr.carriers import Carrier, Carriers, Reply, records
 from hero_flwr.config import Config, Settings
 from hero_flwr.datasets import Inputs
 from hero_flwr.errors import RunError
-from hero_flwr.models import Model, assign, build
+from hero_flwr.models import Model, ModelSpec, assign, build
 from hero_flwr.streams import Plan
 from hero_flwr.training import checkpointing
 from hero_flwr.training.runtime import choose_device
@@ -45,6 +45,8 @@ class ServerContext:
     record: Callable[[str, float], None]
     stage: int = 0
     round: int = 0
+    in_form: Callable[[ModelSpec], ModelSpec] = replace
+    """Gives a model as this run builds it."""
 
 
 class Strategy(FlowerStrategy, Generic[S]):
@@ -121,10 +123,12 @@ class Strategy(FlowerStrategy, Generic[S]):
 
     def new_model(self, client: int = 0) -> Model:
         """A client's model with its initial weights."""
-        return build(assign(self.config.model, self.plan.clients).of(client), self.inputs, self.config.seed)
+        spec = assign(self.config.model, self.plan.clients).of(client)
+        return build(self._context.in_form(spec), self.inputs, self.config.seed)
 
     def new_auxiliary_model(self) -> Model:
-        return build(assign(self.config.model, self.plan.clients).auxiliary, self.inputs, self.config.seed, "auxiliary")
+        spec = assign(self.config.model, self.plan.clients).auxiliary
+        return build(self._context.in_form(spec), self.inputs, self.config.seed, "auxiliary")
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A generator that is the same for one purpose throughout a round."""

@@ -13,13 +13,14 @@ import numpy as np
 from hero_flwr.carriers import Reply, Weights
 from hero_flwr.methods.motion import MotionSettings
 from hero_flwr.methods.motion.update_merging import merged
+from hero_flwr.models.state import sent_parameters
 from hero_flwr.strategies.fedavg import FedAvg
 
 
 class Motion(FedAvg[MotionSettings]):
     def setup(self) -> None:
         super().setup()
-        self._names = [name for name, _ in self.new_model().named_parameters()]
+        self._names = list(sent_parameters(self.new_model()))
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         before, total = self._flat(self.weights), sum(reply.examples for reply in replies)

@@ -1,7 +1,8 @@
 """Local optimizers and learning-rate schedules."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Protocol
 
 import torch
@@ -59,11 +60,30 @@ class SGD:
             self.velocities[i] = velocity
 
 
+class InFloat32:
+    """Steps float32 copies of the parameters. In float16, Adam's ε and squared gradients would round to zero."""
+
+    def __init__(self, parameters: list[Tensor], make: Callable[[list[Tensor]], Optimizer]) -> None:
+        self.pairs = [(parameter, parameter.detach().float()) for parameter in parameters]
+        self.optimizer = make([wide for _, wide in self.pairs])
+
+    @torch.no_grad()
+    def step(self) -> None:
+        for parameter, wide in self.pairs:
+            wide.copy_(torch.where(wide.to(parameter.dtype) == parameter, wide, parameter))  # a method may have set it
+            wide.grad = None if parameter.grad is None else parameter.grad.float()
+        self.optimizer.step()
+        for parameter, wide in self.pairs:
+            parameter.copy_(wide)
+
+
 def make_optimizer(parameters: Iterable[Tensor], settings: TrainSettings, lr: float) -> Optimizer:
     if settings.optimizer == "sgd":
         return SGD(parameters, lr, settings.momentum, settings.weight_decay)
     kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
-    return kind(parameters, lr=lr, weight_decay=settings.weight_decay)
+    make, stepped = partial(kind, lr=lr, weight_decay=settings.weight_decay), list(parameters)
+    has_halves = any(isinstance(parameter, Tensor) and parameter.dtype == torch.float16 for parameter in stepped)
+    return InFloat32(stepped, make) if has_halves else make(stepped)
 
 
 def learning_rate(settings: TrainSettings, progress: float) -> float:

@@ -7,6 +7,7 @@ from functools import partial
 from flwr.app import ArrayRecord, Context, Message, RecordDict
 
 from hero_flwr import lookup
+from hero_flwr.carriers import records
 from hero_flwr.errors import InputError, RunError
 
 Handler = Callable[[Message, Context], Message]
@@ -33,12 +34,26 @@ def _call(mod: Callable[..., Message], handler: Handler, message: Message, conte
 def through(
     mods: Sequence[str], answer: Callable[[RecordDict], RecordDict], message: Message, context: Context
 ) -> RecordDict:
-    """The mods get a copy of the request, since the server may meter the original after they have changed it."""
-    content = RecordDict({"arrays": ArrayRecord(dict(message.content["arrays"])), "config": message.content["config"]})
+    """The mods get a copy of the request, since the server may meter the original after they have changed it.
+
+    They see bfloat16 arrays as float32.
+    """
+    sent = ArrayRecord()
+
+    def handle(inner: Message, _: Context) -> Message:
+        content = answer(inner.content)
+        sent.update(content.array_records["arrays"])
+        content["arrays"] = records.widened(content.array_records["arrays"])
+        return Message(content, reply_to=inner)
+
+    arrays = records.widened(message.content.array_records["arrays"])
+    content = RecordDict({"arrays": arrays, "config": message.content["config"]})
     request = copy.copy(message)
     request.content = content
-    reply = chained(mods, lambda inner, _: Message(answer(inner.content), reply_to=inner))(request, context)
+    reply = chained(mods, handle)(request, context)
     if not isinstance(reply, Message) or reply.has_error():
         cause = reply.error.reason if isinstance(reply, Message) else f"it returned a {type(reply).__name__}"
         raise RunError(f"a mod stopped the reply: {cause}")
+    if "arrays" in reply.content.array_records:
+        reply.content["arrays"] = records.narrowed(reply.content.array_records["arrays"], sent)
     return RecordDict({name: reply.content[name] for name in ("arrays", "config") if name in reply.content})

@@ -16,6 +16,7 @@ from hero_flwr.engine.common.job import Job, versions
 from hero_flwr.engine.common.protocol import EVAL, Answer, Description, ModelFacts, OwnData, Request, site_mark
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.models import ModelSpec, assign
+from hero_flwr.models.state import frozen_parameters
 from hero_flwr.streams import ClientStream, RawShard
 from hero_flwr.training.data import Normalize, Shard
 from hero_flwr.training.evaluation import count_correct
@@ -42,7 +43,8 @@ class Site:
 
     @cached_property
     def model(self) -> ModelSpec:
-        return self.own_model or assign(self.job.config.model, self.stream.plan.clients).of(self.client)
+        spec = self.own_model or assign(self.job.config.model, self.stream.plan.clients).of(self.client)
+        return self.job.in_form(spec)
 
     @cached_property
     def normalize(self) -> Normalize:
@@ -57,7 +59,7 @@ class Site:
         if key not in _model_facts:  # thousands of clients share a few architectures
             request = Request(exchange="describe")
             with self.method_client(request, ClientState(self.state_folder, 0)) as client:
-                facts = client.describe()
+                facts = client.describe() | self._form_facts(client)
             shapes = facts.pop("shapes")
             head = {name: shape for name, shape in shapes.items() if name.startswith("head.")}
             name = lookup.portable(self.model.name)
@@ -74,6 +76,12 @@ class Site:
             own_data=self.own_data,
             code=self.own_code,
         )
+
+    def _form_facts(self, client: Client[Any]) -> dict[str, Any]:
+        auxiliary = self.job.config.model.auxiliary
+        models = [client.model, *([client.new_auxiliary_model()] if lookup.is_reference(auxiliary or "") else [])]
+        frozen = sum(parameter.numel() for parameter in set(frozen_parameters(client.model).values()))
+        return {"frozen": frozen, "form_matters": any(getattr(model, "form_matters", False) for model in models)}
 
     def answer(self, request: Request, carriers: Parcel) -> tuple[Answer, Parcel]:
         """The same request always gives the same answer, since it names the state that it starts from."""
@@ -125,7 +133,7 @@ class Site:
             inputs=self.stream.dataset.inputs,
             client=self.client,
             model=self.model,
-            auxiliary=assign(config.model, plan.clients).auxiliary,
+            auxiliary=self.job.in_form(assign(config.model, plan.clients).auxiliary),
             device=choose_device(config.engine),
             state=state,
             stage=request.stage,

@@ -13,11 +13,12 @@ from hero_flwr.config.identity import identity
 from hero_flwr.config.reading import Keys, flatten
 from hero_flwr.engine import provenance
 from hero_flwr.engine.common.cautions import cautions
-from hero_flwr.engine.common.job import Job, versions
+from hero_flwr.engine.common.job import Job, model_form, versions
 from hero_flwr.engine.common.method_card import method_card
 from hero_flwr.engine.experiment import Experiment, method_settings, require_same_data
 from hero_flwr.errors import HeroWarning, InputError
 from hero_flwr.methods import Method, method_for
+from hero_flwr.models.assignment import MODEL_FORM
 
 FRESH = "To start again, add --fresh (fresh=True in Python), which sets the old results aside."
 
@@ -74,6 +75,7 @@ def open_run(folder: Path, experiment: Experiment) -> Job:
             "settings": identity(config.model_dump()),
             "code": origin.record(),
             "commit": provenance.library_commit(),
+            "model_form": MODEL_FORM,
             "warnings": cautions(config, method),
         }
         if experiment.stream and (tier := datasets.reader_for(config.dataset.name).tier):
@@ -83,7 +85,8 @@ def open_run(folder: Path, experiment: Experiment) -> Job:
             streams.save(experiment.stream, folder / "stream")
         files.write_yaml(folder / "method.yaml", method_card(method, experiment))
     if (folder / "results.csv").exists():
-        return Job(folder, record["id"], record["own_data"], config, method, method_settings(method, config))
+        settings = method_settings(method, config)
+        return Job(folder, record["id"], record["own_data"], config, method, settings, model_form=model_form(record))
     if "code" in record:  # again on a resume, since the files may have moved, or have other comments
         provenance.save_copy(origin.code, folder)
     files.write_yaml(folder / "config.yaml", {**config.model_dump(), "versions": versions()})
@@ -93,6 +96,12 @@ def open_run(folder: Path, experiment: Experiment) -> Job:
 def has_begun(folder: Path) -> bool:
     """config.yaml is the last file that a start writes. A run that has lost it must not be taken for a new one."""
     return any((folder / name).exists() for name in ("config.yaml", "scores.csv", integrity.CHECKPOINT))
+
+
+def model_form_in(folder: Path) -> int:
+    """The form of the models of the run that is in `folder`, or of one that would start there."""
+    is_stored = (folder / "run.json").is_file() and has_begun(folder)
+    return model_form(files.read(folder / "run.json")) if is_stored else MODEL_FORM
 
 
 def require_same(folder: Path, experiment: Experiment) -> None:

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from platform import python_version
+from typing import Any
 
 import hero_flwr
 from hero_flwr import files, integrity, user_code
@@ -16,6 +17,7 @@ from hero_flwr.engine import provenance
 from hero_flwr.engine.experiment import method_settings
 from hero_flwr.errors import InputError
 from hero_flwr.methods import Method, method_for
+from hero_flwr.models.assignment import MODEL_FORM, ModelSpec
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Job:
     settings: Settings
     code: user_code.Code = field(default_factory=user_code.Code)
     """The user's files as the run has them. Editing the originals meanwhile changes nothing."""
+    model_form: int = MODEL_FORM
 
     @classmethod
     def read(cls, folder: Path) -> "Job":
@@ -51,13 +54,27 @@ class Job:
             raise InputError(f"The code is not the run's: {'; '.join(changes)}. Restore the code that it began with.")
         with found.pinned():
             method = method_for(config.method.name)
-        return cls(
-            folder, record["id"], record["own_data"], config, method, method_settings(method, config), found.code
-        )
+        settings, form = method_settings(method, config), model_form(record)
+        return cls(folder, record["id"], record["own_data"], config, method, settings, found.code, form)
+
+    def in_form(self, spec: ModelSpec) -> ModelSpec:
+        """The model as this run builds it.
+
+        Clients that share one model and start from different files get their frozen parameters from the server.
+        """
+        starts = self.config.model.weights
+        differ = bool(starts) and (len(starts) != self.config.stream.clients or len(set(starts.values())) > 1)
+        is_sent = self.config.model.send_frozen or (differ and "same_model" in self.method.needs)
+        return replace(spec, form=self.model_form, send_frozen=is_sent)
 
     def pinned(self) -> AbstractContextManager[None]:
         """Whatever runs the user's code does so inside this."""
         return user_code.pinned(self.code)
+
+
+def model_form(record: Mapping[str, Any]) -> int:
+    """Of the run whose run.json is `record`."""
+    return record.get("model_form", 1)
 
 
 @cache

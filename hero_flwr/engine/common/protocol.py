@@ -90,6 +90,9 @@ class ModelFacts(Header):
     """The fingerprint of a frozen backbone, which `shapes` does not cover."""
     checkpoint: Text = ""
     """Where that backbone came from."""
+    frozen: Count = 0
+    """How many of `parameters` are neither sent nor saved. `shapes` covers their values."""
+    form_matters: bool = False
 
 
 class OwnData(Header):

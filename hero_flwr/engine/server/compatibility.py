@@ -11,6 +11,7 @@ from hero_flwr.errors import InputError, listing
 from hero_flwr.methods import Method, methods
 from hero_flwr.models import assign, build
 from hero_flwr.models.frozen import backbone_facts
+from hero_flwr.models.state import layout
 
 _NEEDS: Mapping[str, tuple[str, Callable[[Description], Any]]] = {
     "same_model": ("every client to have the same model", lambda site: (site.model.shapes, site.model.backbone)),
@@ -114,17 +115,21 @@ def _check_needs(job: Job, sites: Sequence[Description]) -> None:
             for site in sites:
                 holders[site.model.name].append(f"{site.client} ({site.site})" if site.site else site.client)
             models = "; ".join(f"{name} on clients {listing(clients, 5)}" for name, clients in holders.items())
+            if need in ("same_model", "same_head") and any(site.model.frozen for site in sites):
+                models += ". Frozen parameters must have the same values too, unless you set model.send_frozen=true"
             raise InputError(
                 f"{job.method.name} needs {_NEEDS[need][0]}, but this run has {sites[0].inputs.modality} data and "
                 f"{models}. Change model.name, or use a method that would work: {', '.join(_fitting(sites))}."
             )
     if "same_model" in job.method.needs and any(site.site for site in sites):
-        spec = assign(job.config.model, len(sites)).of(0)
+        spec = job.in_form(assign(job.config.model, len(sites)).of(0))
         model = build(spec, sites[0].inputs, job.config.seed)
-        shapes = files.digest({name: list(tensor.shape) for name, tensor in model.state_dict().items()})
+        shapes = files.digest(layout(model))
         if (shapes, backbone_facts(model).get("backbone", "")) != (sites[0].model.shapes, sites[0].model.backbone):
             raise InputError(
                 f"The sites have the model {sites[0].model.checkpoint or sites[0].model.name}, but the server would "
                 f"start from {backbone_facts(model).get('checkpoint') or lookup.portable(spec.name)}. "
                 "Set model.name to the sites' model."
+                + " If only its frozen parameters differ, set model.send_frozen=true."
+                * bool(sites[0].model.frozen)
             )

@@ -72,7 +72,14 @@ def make_strategy(
     """The strategy after `setup`, and with `state` loaded. It cannot exchange until its context allows it."""
     widths = [site.model.width for site in sites]
     context = ServerContext(
-        job.config, job.settings, plan, sites[0].inputs, widths, _no_exchange, lambda name, value: None
+        job.config,
+        job.settings,
+        plan,
+        sites[0].inputs,
+        widths,
+        _no_exchange,
+        lambda name, value: None,
+        in_form=job.in_form,
     )
     with reproducible(seeds.derive(job.config.seed, "server", "setup"), job.config.engine):
         strategy = job.method.strategy_class()(context)

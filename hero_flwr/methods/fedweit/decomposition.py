@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from hero_flwr.methods.families.task_networks import weight_matrices
 from hero_flwr.models import Model
+from hero_flwr.models.state import copied_state
 from hero_flwr.trees import storable
 
 START_SHARE = 1 / 3
@@ -61,7 +62,7 @@ class TaskParts:
             additions={name: START_SHARE * w.detach() for name, w in weights.items()},
             attention={name: torch.randn(foreign) / math.sqrt(max(1, foreign)) for name in weights},
             transfers={name: torch.zeros(()) for name in weights},
-            rest={name: tensor.clone() for name, tensor in initial.state_dict().items() if name not in weights},
+            rest={name: value for name, value in copied_state(initial).items() if name not in weights},
             classes=list(classes),
             position=position,
         )

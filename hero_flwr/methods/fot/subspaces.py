@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hero_flwr.models.state import frozen_parameters
 from hero_flwr.training.data import Shard
 
 Layer = nn.Linear | nn.Conv2d
@@ -23,8 +24,11 @@ BLOCK_VALUES = 1 << 22
 
 
 def matrix_layers(model: nn.Module) -> dict[str, Layer]:
-    """Subclasses are left out, since they may use their weights in another way, as attention's output layer does."""
-    modules: dict[str, Any] = dict(model.named_modules())
+    """Subclasses are left out, since they may use their weights in another way, as attention's output layer does.
+
+    So are layers that were built frozen.
+    """
+    modules: dict[str, Any] = {name: layer for name, layer in model.named_modules() if not frozen_parameters(layer)}
     return {name: layer for name, layer in modules.items() if type(layer) in (nn.Linear, nn.Conv2d)}
 
 

@@ -16,6 +16,7 @@ from torch.optim.adam import adam
 
 from hero_flwr.methods.families.task_networks import Ensemble, weight_matrices
 from hero_flwr.models import Model
+from hero_flwr.models.state import copied_state
 from hero_flwr.training.optimizers import Optimizer
 
 FREE = 0
@@ -120,7 +121,7 @@ class SubModels:
         for name, weight in self.weights.items():
             used[name] = np.packbits((self._own(name) | self._selected(name)).cpu().numpy())
             self.frozen[name] = torch.where(self._own(name), weight, self.frozen[name])
-        rest = {name: tensor.clone() for name, tensor in self.model.state_dict().items() if name not in self.weights}
+        rest = {name: value for name, value in copied_state(self.model).items() if name not in self.weights}
         self.state["finished"] = [*self.finished, {**self.state.pop("open"), "used": used, "rest": rest}]
         del self.state["masks"]
 
