@@ -1,9 +1,9 @@
 """Every shared setting. The defaults are the demo's; None leaves the choice to the data or the machine."""
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, SerializerFunctionWrapHandler, model_serializer
+from pydantic import ConfigDict, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
 
 from hero_flwr.config.base import Settings, setting
 
@@ -18,6 +18,8 @@ NAMED_SETTINGS: dict[str, tuple[float, float]] = {
     "joint-hard": (0.1, 1),
 }
 """HERO's (α, ρ) by name (section 4.1 and appendix K)."""
+RELEASED_ENGINE = {"routing": "direct", "device": "auto"}
+"""The engine's settings that the first release lacks, at the values that are left unwritten."""
 MAX_FACTOR = 1e30
 """Of a rate or a penalty. Optimizers scale it further, and it must stay within float32."""
 
@@ -136,6 +138,7 @@ class EvalSettings(Settings):
 
 class EngineSettings(Settings):
     name: Literal["ray", "inprocess"] = setting("ray", "What carries the messages in `hero run`.")
+    device: Literal["auto", "cpu", "cuda"] = setting("auto", "Where clients train. `auto` takes a GPU if there is one.")
     workers: int | None = setting(None, "Clients that run at once. Default: what fits the machine.", ge=1)
     gpus_per_client: float | None = setting(None, "Each worker's GPU share. Default: an even split.", ge=0)
     address: str | None = setting(None, "An existing Ray cluster, as `host:port`.")
@@ -148,10 +151,28 @@ class EngineSettings(Settings):
     deterministic: bool = setting(False, "Use only deterministic kernels on a GPU.")
     tensorboard: bool = setting(False, "Also log to the run's `tensorboard` folder. Needs the extra of that name.")
 
+    @property
+    def allows_gpu(self) -> bool:
+        return self.device != "cpu" and self.gpus_per_client != 0
+
+    @field_validator("device", mode="before")
+    @classmethod
+    def _names_no_single_gpu(cls, value: Any) -> Any:
+        kind, _, number = str(value).partition(":")
+        if kind == "cuda" and number:
+            raise ValueError(f"write cuda, and choose that GPU with the variable CUDA_VISIBLE_DEVICES={number}")
+        return value
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.device == "cuda" and self.gpus_per_client == 0:
+            raise ValueError("engine.device=cuda needs a GPU, and engine.gpus_per_client=0 gives none. Unset one")
+        return self
+
     @model_serializer(mode="wrap")
-    def _without_the_usual_routing(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """So that a site whose release lacks the setting can still read a run's settings."""
-        return {key: value for key, value in dump(self).items() if (key, value) != ("routing", "direct")}
+    def _without_unused_options(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """So that hashes stay, and a site whose release lacks these settings can still read a run's."""
+        return {key: value for key, value in dump(self).items() if (key, value) not in RELEASED_ENGINE.items()}
 
 
 class FaultSettings(Settings):

@@ -4,6 +4,7 @@ from hero_flwr import datasets
 from hero_flwr.config.reading import Keys
 from hero_flwr.engine.client.node import own_model
 from hero_flwr.engine.client.site_file import SiteFile
+from hero_flwr.engine.common.devices import require_device
 from hero_flwr.engine.common.own_data import site_labels
 from hero_flwr.engine.experiment import resolve_method
 from hero_flwr.errors import listing
@@ -14,6 +15,7 @@ from hero_flwr.training.runtime import choose_device
 def describe_site(site: SiteFile, keys: Keys, own_data: bool) -> dict[str, str]:
     """Reading the data here also fills the cache, so the run's first message is quick."""
     config = resolve_method(keys)
+    require_device(config.engine)
     dataset = datasets.load(site.dataset_over(config.dataset))
     dataset = site_labels(config, dataset) if own_data else dataset
     spec = own_model(

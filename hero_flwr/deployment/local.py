@@ -10,6 +10,7 @@ from hero_flwr.deployment.processes import Program, free_port
 from hero_flwr.deployment.server import serving
 from hero_flwr.engine import runner
 from hero_flwr.engine.backends.limits import usable_memory
+from hero_flwr.engine.common.devices import dealt_gpu, require_device
 from hero_flwr.engine.experiment import Experiment
 from hero_flwr.engine.server.link import Runtime
 from hero_flwr.errors import InputError, RunError
@@ -26,6 +27,7 @@ def run(experiment: Experiment, folder: Path, runtime: Runtime, fresh: bool = Fa
             f"{clients} sites need about {clients * SITE_BYTES >> 30} GiB, and this process may use {memory >> 30} GiB. "
             f"Set stream.clients to {memory // SITE_BYTES} or fewer, or use `hero run`."
         )
+    require_device(experiment.config.engine)
     folder = folder.absolute()
     with runner.opened(experiment, folder, fresh, runtime.note) as job:
         if runner.is_finished(job):
@@ -45,8 +47,9 @@ def run(experiment: Experiment, folder: Path, runtime: Runtime, fresh: bool = Fa
         runtime.note(f"Starting a SuperLink and {clients} SuperNodes.")
         with serving(kit) as superlink:
             try:
-                for name in kit.settings.sites:
-                    nodes[name] = supernode.start_node(kits / name, supernode.read_kit(kits / name), patience=120)
+                for number, name in enumerate(kit.settings.sites):
+                    site, gpu = supernode.read_kit(kits / name), dealt_gpu(experiment.config.engine, number)
+                    nodes[name] = supernode.start_node(kits / name, site, patience=120, variables=gpu)
                 submission.submit(kit, experiment, folder)
                 submission.follow(kit, runtime, lambda: _require_running({"the SuperLink": superlink, **nodes}))
             finally:

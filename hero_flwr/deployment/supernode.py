@@ -3,7 +3,7 @@
 import ssl
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +84,7 @@ def _certificate_problem(reason: str) -> str:
     return "the CA in this kit's ca.crt did not sign its certificate. Use kits from one `hero deploy init`."
 
 
-def start_node(kit: Path, site: SiteFile, patience: float) -> Program:
+def start_node(kit: Path, site: SiteFile, patience: float, variables: Mapping[str, str] | None = None) -> Program:
     path = str(kit / "site.yaml")
     if any(character in path for character in "\"'\\"):
         raise InputError(f"Flower cannot pass on the path {kit}. Move the kit to one without quotes or backslashes.")
@@ -93,7 +93,7 @@ def start_node(kit: Path, site: SiteFile, patience: float) -> Program:
         *("--auth-supernode-private-key", kit / "node.key", "--host", "127.0.0.1", "--port", site.port or free_port()),
         *("--node-config", f'partition-id={site.client} site="{path}"'),
     ]
-    return Program("flower-supernode", arguments, kit / "work")
+    return Program("flower-supernode", arguments, kit / "work", variables)
 
 
 def keep_connected(kit: Path, site: SiteFile, patience: float, note: Callable[[str], None]) -> None:

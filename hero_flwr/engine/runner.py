@@ -12,6 +12,7 @@ from hero_flwr.config import StreamSettings, validate
 from hero_flwr.engine import provenance
 from hero_flwr.engine.backends import inprocess, simulation
 from hero_flwr.engine.common.cautions import cautions
+from hero_flwr.engine.common.devices import require_device
 from hero_flwr.engine.common.folder import FRESH, locked, open_run, require_same, set_aside
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.protocol import Description
@@ -33,6 +34,8 @@ UNRECORDED = "is from a release that kept no record of your code, so an edit sin
 def run(experiment: Experiment, folder: Path, runtime: Runtime, fresh: bool = False) -> None:
     """Run or resume on the engine that the settings name."""
     settings = experiment.config.engine
+    if settings.name != "ray" or settings.address is None:
+        require_device(settings)
     if settings.name == "ray" and settings.address is None:
         simulation.local_resources(experiment.config)
     if settings.name == "ray":

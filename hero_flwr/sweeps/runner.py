@@ -6,6 +6,7 @@ from pathlib import Path
 from hero_flwr import files
 from hero_flwr.engine.backends.simulation import require_sendable
 from hero_flwr.engine.common.cautions import cautions
+from hero_flwr.engine.common.devices import require_device
 from hero_flwr.engine.server.tensorboard_log import Board
 from hero_flwr.errors import HeroWarning
 from hero_flwr.sweeps import preparation, tuning
@@ -18,6 +19,8 @@ from hero_flwr.sweeps.worker import work
 
 def run(grid: Grid, root: Path, watcher: Watcher, fresh: bool = False) -> Path | None:
     """Run what is left of the jobs, whose status is set as they end. Returns the report's page, if any has results."""
+    if grid.engine.name != "ray" or grid.engine.address is None:
+        require_device(grid.engine)
     data = preparation.Data(watcher.note)
     preparation.read_code([*grid.jobs, *grid.trials])
     for job in grid.jobs if grid.engine.name == "ray" else ():

@@ -62,6 +62,11 @@ class Schedule:
         self._running.add(job := self._queue.popleft())
         return job
 
+    def put_back(self, job: SweepJob) -> None:
+        """The next free worker resumes it."""
+        self._running.remove(job)
+        self._queue.appendleft(job)
+
     def order(self, job: SweepJob) -> Order:
         keep_state = self._keep_state and not job.is_trial
         folder, stream = self.root / job.folder, self.root / job.stream_folder

@@ -102,8 +102,11 @@ class Worker:
         with suppress(OSError):  # a method's settings may hold relative paths
             os.chdir(directory)
 
-    def ready(self) -> None:
-        """Returns once the process has started."""
+    def ready(self) -> str:
+        """Returns, once the process has started, a name that the workers of one GPU share. It is empty on a CPU."""
+        import ray
+
+        return " ".join(f"{ray.get_runtime_context().get_node_id()}/{gpu}" for gpu in ray.get_gpu_ids())
 
     def work(self, order: Order) -> str | None:
         return work(order)

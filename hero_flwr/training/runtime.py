@@ -21,7 +21,7 @@ def is_fast() -> bool:
 
 def choose_device(settings: EngineSettings) -> torch.device:
     """CUDA if this process may see a GPU, which on Ray means that it was given one."""
-    return torch.device("cuda" if settings.gpus_per_client != 0 and torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if settings.allows_gpu and torch.cuda.is_available() else "cpu")
 
 
 @contextmanager

@@ -12,6 +12,7 @@ import ray
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
+from hero_flwr.engine.backends.placement import worker_options
 from hero_flwr.engine.backends.resources import Shares
 from hero_flwr.flower_internals import DirectGrid, ensure_identity
 
@@ -30,8 +31,8 @@ class ClientAppActor:
 class RayGrid(DirectGrid):
     def __init__(self, clients: int, app: ClientApp, shares: Shares) -> None:
         super().__init__(range(clients))
-        actor = ray.remote(num_cpus=shares.cpus, num_gpus=shares.gpus)(ClientAppActor)
-        self._workers: list[Any] = [actor.remote(app) for _ in range(min(shares.workers, clients))]
+        actor, places = ray.remote(ClientAppActor), worker_options(shares, min(shares.workers, clients))
+        self._workers: list[Any] = [actor.options(**place).remote(app) for place in places]
         self._idle = deque(self._workers)
         self._running: dict[Any, tuple[Any, Message]] = {}
         self._replies: dict[str, Message] = {}

@@ -24,7 +24,9 @@ def local_workers(settings: EngineSettings, clients: int, gpus: int) -> int:
     """Workers for a Ray that is started here. More than cores is allowed, more than memory holds is not."""
     cores, memory = usable_cpus(), usable_memory()
     if settings.threads > cores:
-        raise InputError(f"engine.threads={settings.threads} fits no worker: this process may use {cores} cores. Lower it.")
+        raise InputError(
+            f"engine.threads={settings.threads} fits no worker: this process may use {cores} cores. Lower it."
+        )
     workers = min(cores // settings.threads, max(1, memory.available // WORKER_BYTES))
     if gpus and settings.gpus_per_client is None:
         workers = min(workers, gpus * MOST_PER_GPU)
@@ -37,21 +39,31 @@ def local_workers(settings: EngineSettings, clients: int, gpus: int) -> int:
     return workers
 
 
+def _fitting(share: float, gpus: float) -> float:
+    """A fraction cannot span two GPUs."""
+    if not share:
+        return math.inf
+    return gpus * int(1 / share) if share < 1 else gpus / share
+
+
 def divide(settings: EngineSettings, clients: int, nodes: Sequence[Mapping[str, float]]) -> Shares:
     """Flower starts as many workers as fit on each node, so their shares are what sets their number."""
     wanted = min(settings.workers or clients, clients)
-    use_gpus = settings.gpus_per_client != 0 and any(node.get("GPU") for node in nodes)
+    all_gpus = sum(node.get("GPU", 0) for node in nodes) if settings.allows_gpu else 0
+    if settings.device == "cuda" and not all_gpus:
+        raise InputError("engine.device=cuda, but no node of Ray has a GPU. Add one, or set engine.device=cpu.")
     if settings.gpus_per_client and settings.gpus_per_client > 1 and settings.gpus_per_client % 1:
         raise InputError("engine.gpus_per_client must be a whole number when it is above 1.")
 
     def count(cpus: float, gpus: float) -> int:
-        return sum(int(min(n.get("CPU", 0) / cpus, n.get("GPU", 0) / gpus if gpus else math.inf)) for n in nodes)
+        return sum(int(min(n.get("CPU", 0) / cpus, _fitting(gpus, n.get("GPU", 0)))) for n in nodes)
 
-    cpus, gpus = settings.threads, settings.gpus_per_client or 0.0
-    if use_gpus and not gpus:
-        reach = min(wanted, count(cpus, 1e-3))
-        per_gpu = math.ceil(reach / sum(node.get("GPU", 0) for node in nodes))
-        gpus = math.floor(1000 / max(1, per_gpu if settings.workers else min(per_gpu, MOST_PER_GPU))) / 1000
+    cpus, gpus = settings.threads, (settings.allows_gpu and settings.gpus_per_client) or 0.0
+    if all_gpus and not gpus:
+        per_gpu = math.ceil(min(wanted, count(cpus, 1e-3)) / all_gpus)
+        # Flower's pool is a stack, so it would send a round's few clients to the workers of one GPU.
+        most = 1 if settings.routing == "flower" and all_gpus > 1 else MOST_PER_GPU
+        gpus = math.floor(1000 / max(1, per_gpu if settings.workers else min(per_gpu, most))) / 1000
     if not count(cpus, gpus):
         have = "; ".join(f"{node.get('CPU', 0):g} CPUs and {node.get('GPU', 0):g} GPUs" for node in nodes)
         raise InputError(

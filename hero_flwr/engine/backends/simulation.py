@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 
-import torch
 from flwr.app import Context, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
@@ -15,6 +14,7 @@ from hero_flwr import flower_internals
 from hero_flwr.config import Config, EngineSettings
 from hero_flwr.engine.backends import ray_cluster, resources
 from hero_flwr.engine.backends.flower_apps import client_app, server_app
+from hero_flwr.engine.common.devices import usable_gpus
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.server import rounds
 from hero_flwr.engine.server.link import Runtime
@@ -28,7 +28,7 @@ def local_resources(config: Config) -> tuple[int, int]:
 
 def private_resources(settings: EngineSettings, clients: int) -> tuple[int, int]:
     """The CPUs and GPUs that a private Ray declares. Refuses settings that fit no worker."""
-    gpus = 0 if settings.gpus_per_client == 0 else torch.cuda.device_count()
+    gpus = usable_gpus(settings)
     cpus = resources.local_workers(settings, clients, gpus) * settings.threads
     resources.divide(settings, clients, [{"CPU": cpus, "GPU": gpus}])
     return cpus, gpus

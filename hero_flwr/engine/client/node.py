@@ -18,6 +18,7 @@ from hero_flwr.engine.client import mods
 from hero_flwr.engine.client.site import Site
 from hero_flwr.engine.client.site_file import SiteFile, read_site_file
 from hero_flwr.engine.common import own_data, usage
+from hero_flwr.engine.common.devices import require_device
 from hero_flwr.engine.common.failures import explain
 from hero_flwr.engine.common.job import Job, require_same_versions
 from hero_flwr.engine.common.protocol import DESCRIBE, EVAL, Failure, Request, parse
@@ -52,6 +53,7 @@ def reply_to(
             site = Site(job, ClientStream(dataset, stream.plan, stream.shards, client), folder / "state")
         with site.job.pinned():
             exchange = parse(Request, records.read_header(content)).exchange
+            require_device(site.job.config.engine)
             if exchange == DESCRIBE:
                 return records.pack(site.describe().plain(), {})
             if site.job.config.mods and arrival and exchange not in (EVAL, "pretrain"):
