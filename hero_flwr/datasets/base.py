@@ -71,6 +71,7 @@ class Dataset:
     """A table's columns or a vocabulary's tokens. Sites with their own files must agree on them."""
     notes: Sequence[str] = ()
     """What the reader decided or left out, shown to the user."""
+    warnings: Sequence[str] = ()
     graph: graphs.Graph = field(default_factory=dict)
     """For nodes and molecules: the arrays that `datasets.graphs` describes."""
     positions: np.ndarray | None = None
@@ -81,6 +82,12 @@ class Dataset:
     given_shape: Sequence[int] | None = None
     """The shape in which the user passed a sample, if an exported model is to take it in that form."""
     given_channels_last: bool | None = None
+    groups: np.ndarray | None = None
+    """An id for each sample. Samples with one id, such as a patient's visits, stay on one side of every split."""
+    offsets: Sequence[float] = ()
+    """What was subtracted from each feature of a table so that float32 keeps its differences. Empty if nothing was."""
+    encodings: Sequence[str] = ()
+    """For each of a table's columns that is used, a line that says what it became."""
 
     @property
     def inputs(self) -> Inputs:
@@ -92,7 +99,7 @@ class Dataset:
     def fingerprint(self) -> str:
         """A hash of the samples, their labels and their order, wherever the files lie."""
         total = hashlib.sha256(f"{self.train} {self.x.shape} {self.x.dtype}".encode())
-        for array in (self.x, self.y, self.domains, self.clients, *map(self.graph.get, graphs.MEASURED)):
+        for array in (self.x, self.y, self.domains, self.clients, self.groups, *map(self.graph.get, graphs.MEASURED)):
             for chunk in _chunks(array) if array is not None else ():
                 total.update(np.ascontiguousarray(chunk).data)
         return total.hexdigest()[:16]

@@ -17,7 +17,7 @@ from hero_flwr.datasets.graphs import ARRAYS
 from hero_flwr.datasets.io.archives import walk_names
 from hero_flwr.errors import InputError
 
-_ARRAYS = ("x", "y", "domains", "clients", "positions")
+_ARRAYS = ("x", "y", "domains", "clients", "positions", "groups")
 
 
 def cache_folder() -> Path:

@@ -3,7 +3,7 @@
 import functools
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hero_flwr import lookup, user_code
@@ -49,6 +49,19 @@ def load(settings: DatasetSettings) -> Dataset:
     root = lookup.root(settings.name)
     with user_code.pinned(code := user_code.code_of(root)):
         return _load(settings, code.digest(code.roots.keys() & {root}))
+
+
+def load_matching(settings: DatasetSettings, fingerprint: str) -> Dataset:
+    """The dataset of a stored stream or run. If that was made from a table without safeguards, it is read so again."""
+    if settings.name != "table":
+        return load(settings)
+    with suppress(InputError):
+        if (dataset := load(settings)).fingerprint == fingerprint:
+            return dataset
+    with suppress(InputError):
+        if (dataset := load(DatasetSettings(**settings.model_dump() | {"safeguards": False}))).fingerprint == fingerprint:
+            return dataset
+    return load(settings)  # for its error, or for the caller to report the mismatch
 
 
 def _load(settings: DatasetSettings, code_digest: str | None) -> Dataset:

@@ -31,7 +31,7 @@ from hero_flwr.engine.server import rounds
 from hero_flwr.engine.server.journal import read_checkpoint, read_sites
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.streams import ClientStream
-from hero_flwr.training.data import FromGiven
+from hero_flwr.training.data import FromGiven, LessOffsets
 from hero_flwr.training.evaluation import StandalonePredictor
 from hero_flwr.training.losses import Columns
 
@@ -53,6 +53,7 @@ class _FinalClient:
                 kind = export_graphs.PREDICTORS.get(client.inputs.modality, StandalonePredictor)
                 data = site.stream.dataset
                 first: nn.Module = site.normalize if data.given_shape is None else FromGiven(data)
+                first = nn.Sequential(LessOffsets(data), first) if data.offsets else first
                 first = first if normalize else nn.Identity()
                 return kind(first, client.predictor(self.carriers), seen).cpu().eval()
         except InputError as error:
@@ -91,16 +92,17 @@ def _finished(folder: Path) -> Iterator[tuple[Job, dict[str, Any]]]:
 
 def _final_clients(job: Job, checkpoint: dict[str, Any], site_kit: Path | None) -> list[_FinalClient]:
     stream = streams.load(job.folder / "stream")
+    descriptions = [Description.model_validate(site) for site in read_sites(job.folder, checkpoint)]
     if site_kit:
-        sites = [open_site(job, read_site_file(site_kit / "site.yaml"))]
+        file = read_site_file(site_kit / "site.yaml")
+        sites = [open_site(job, file, descriptions[file.client].fingerprint if file.client < len(descriptions) else None)]
     elif job.own_data:
         raise InputError("This run's models and data are at its sites. Export at a site, with --site and its kit.")
     else:
-        dataset = datasets.load(job.config.dataset)
+        dataset = datasets.load_matching(job.config.dataset, stream.fingerprint)
         require_same_data(stream, dataset)
         views = (ClientStream(dataset, stream.plan, stream.shards, client) for client in range(stream.plan.clients))
         sites = [Site(job, view, job.folder / "state") for view in views]
-    descriptions = [Description.model_validate(site) for site in read_sites(job.folder, checkpoint)]
     for site in sites:
         if descriptions[site.client].code not in ("", site.own_code):
             raise InputError(f"The code that {site.name}'s site.yaml names has changed since the run. Restore it.")
@@ -128,7 +130,7 @@ def _export(job: Job, clients: list[_FinalClient], out: Path) -> None:
         data = stream.dataset
         inputs: dict[str, Any] = {
             "shape": _input_shape(data),
-            "dtype": str(data.x.dtype),
+            "dtype": "float64" if data.offsets else str(data.x.dtype),
             "columns": data.feature_names,
         }
         if data.inputs.is_graph:
@@ -164,7 +166,8 @@ def _export_client(final: _FinalClient, out: Path, written: dict[str, str]) -> d
         if inputs.is_graph:
             example, sizes = export_graphs.traced_with(inputs)
         else:
-            example = (torch.from_numpy(np.array(data.x[[0, 0]])).reshape(2, *_input_shape(data)),)
+            samples = np.array(data.x[[0, 0]], np.float64 if data.offsets else None)
+            example = (torch.from_numpy(samples).reshape(2, *_input_shape(data)),)
             sizes = ({0: torch.export.Dim.DYNAMIC},)
         program = io.BytesIO()
         with warnings.catch_warnings():

@@ -9,7 +9,7 @@ from hero_flwr import seeds
 from hero_flwr.config import DatasetSettings, StreamSettings
 from hero_flwr.datasets import Dataset
 from hero_flwr.errors import InputError
-from hero_flwr.streams import audit, dirichlet, htfllib, indices, molecules, uneven
+from hero_flwr.streams import audit, dirichlet, groups, htfllib, indices, molecules, uneven
 from hero_flwr.streams.orders import draw_orders
 from hero_flwr.streams.stream import Plan, Shards, Stream, Task
 
@@ -105,9 +105,11 @@ def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings
             owner = indices.partition(settings.indices, dataset, used, _strata(dataset, settings), rng)
         else:
             owner[used] = _deal_whole(used, dataset, settings, rng)
-        if settings.pooled:
+        if settings.pooled and dataset.groups is not None:
+            is_test = groups.hold_out(dataset.groups, owner, 0.25, 1, seeds.generator(seed, "test parts"), "stream.pooled")
+        elif settings.pooled:
             is_test = htfllib.cut_test_parts(owner, seeds.generator(seed, "test parts"))
-    shards = split_shards(owner, task, is_test, (plan.clients, len(plan.tasks)), settings, seed)
+    shards = split_shards(owner, task, is_test, (plan.clients, len(plan.tasks)), settings, seed, dataset.groups)
     if settings.indices:
         indices.require_training_samples(shards["train"].sizes.sum(axis=1).tolist())
     shards = uneven.drop_skipped(shards, plan)
@@ -146,10 +148,15 @@ def split_shards(
     shape: tuple[int, int],
     settings: StreamSettings,
     seed: int,
+    group: np.ndarray | None = None,
 ) -> dict[str, Shards]:
     """Group the samples that have an owner, holding part of each training shard out for validation."""
     masks = {"train": (owner >= 0) & ~is_test, "test": (owner >= 0) & is_test}
-    if settings.validation:
+    if settings.validation and group is not None:
+        shard, rng = np.where(masks["train"], owner * shape[1] + task, -1), seeds.generator(seed, "validation")
+        held = groups.hold_out(group, shard, settings.validation, settings.min_train, rng, "stream.validation")
+        masks |= {"train": masks["train"] & ~held, "validation": held}
+    elif settings.validation:
         whole, rng = (
             Shards.group(np.flatnonzero(masks["train"]), owner, task, shape),
             seeds.generator(seed, "validation"),

@@ -32,6 +32,19 @@ class Normalize(nn.Module):
         return x.long() if self.is_text else (x.float() - self.mean) / self.std
 
 
+class LessOffsets(nn.Module):
+    """From a table's own values, in float64, to samples as they are stored."""
+
+    offsets: Tensor
+
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__()
+        self.register_buffer("offsets", torch.tensor(list(dataset.offsets), dtype=torch.float64))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.offsets).float()
+
+
 class FromGiven(nn.Module):
     """From samples in the shape and type in which the user passed them to what a model sees."""
 

@@ -50,7 +50,7 @@ def save(train: Sequence[pd.DataFrame], test: pd.DataFrame | None, label: str | 
         if len(kinds) > 1 and kinds != {"category", "text"}:
             kinds = {" and ".join(sorted(kinds))}
         joined = {key: [value for part in parts for value in part[key]] for key in ("cells", "categories")}
-        content["columns"][name] = {"kind": min(kinds), **joined}
+        content["columns"][name] = {"kind": min(kinds), "header": parts[0]["header"], **joined}
     return store_json("dataframe", content)
 
 
@@ -78,7 +78,7 @@ def _columns(frame: pd.DataFrame, label: str | None) -> dict[str, dict[str, Any]
             for value, is_gap in zip(values.tolist(), values.isna().tolist(), strict=True)
         ]
         categories = [str(value) for value in values.cat.categories.tolist()] if kind == "category" else []
-        columns[name] = {"kind": kind, "cells": cells, "categories": categories}
+        columns[name] = {"kind": kind, "header": str(header), "cells": cells, "categories": categories}
     if label is None or column_name(label) not in columns:
         problem = "needs label=" if label is None else f"has no column {label}"
         raise InputError(

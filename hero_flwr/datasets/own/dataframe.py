@@ -11,11 +11,11 @@ from hero_flwr.config import setting
 from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.names import plain
 from hero_flwr.datasets.own import table
-from hero_flwr.datasets.own.table_features import MAX_CATEGORIES, missing_markers
+from hero_flwr.datasets.own.table_bands import are_bands
+from hero_flwr.datasets.own.table_features import MAX_CATEGORIES, missing_markers, refuse_columns
 from hero_flwr.datasets.own.table_numbers import parse_number
 from hero_flwr.datasets.own.table_options import TableOptions
 from hero_flwr.datasets.own.table_sheet import Sheet
-from hero_flwr.datasets.precision import require_float32
 from hero_flwr.errors import InputError
 
 NAME = Path("The table")
@@ -51,15 +51,20 @@ def read(source: Source) -> Dataset:
             raise InputError("The data comes as a training and a test table. Unset dataset.split_column.")
         cells[SPLIT] = ["train"] * train + ["test"] * (count - train)
         options = options.model_copy(update={"split_column": SPLIT})
-    whole = _TypedSheet(NAME, ",", range(count), cells)
+    whole = _TypedSheet(NAME, ",", range(count), cells, {name: c.get("header", name) for name, c in columns.items()})
     sheet = whole.only((~np.isin(np.arange(count), options.skip_rows)).tolist())
     if not sheet.rows:
         raise InputError("dataset.skip_rows leaves no row of the table. List fewer.")
+    sheet, problems = table.samples_only(sheet, options, notes), {}
     features = set(table.feature_columns(sheet, table.roles_of(sheet, options), options, []))
     categories = {sheet.column("dataset.categories", name): values for name, values in options.categories.items()}
     for name in columns:
         if name in features and name not in categories:
-            categories |= _categories(sheet, name, columns[name], options)
+            try:
+                categories |= _categories(sheet, name, columns[name], options)
+            except InputError as error:
+                problems[name] = error
+    refuse_columns(problems, options)
     options = options.model_copy(update={"categories": categories, "decimal": "point"})
     dataset = table.from_sheet(sheet, options, notes, columns_as=list(columns), whole=whole)
     dataset = replace(dataset, given_shape=dataset.x.shape[1:])
@@ -75,7 +80,6 @@ def _categories(sheet: Sheet, name: str, column: dict[str, Any], options: FrameO
     leave = f"or leave it out with dataset.ignore=[{name}]"
     values = [value for value in dict.fromkeys([*column["categories"], *cells]) if plain(value) not in markers]
     if kind == "number":
-        require_float32(np.array([float(value) for value in values]), f"The table's column {name}")
         if name.startswith("unnamed:") and options.features is None:
             raise InputError(f"The table's column {name} looks like a saved index. Rename it, {leave}.")
         return {}
@@ -86,9 +90,10 @@ def _categories(sheet: Sheet, name: str, column: dict[str, Any], options: FrameO
         )
     if not values:
         raise InputError(f"The table's column {name} has no values. Fill it in, {leave}.")
-    if kind == "text" and (number := next((v for v in values if parse_number(v, "point") is not None), None)):
+    numbers = {value: number for value in values if (number := parse_number(value, "point")) is not None}
+    if kind == "text" and numbers and not are_bands(set(values) - numbers.keys(), set(numbers.values())):
         raise InputError(
-            f"The table's column {name} holds numbers as text, such as {number!r}. "
+            f"The table's column {name} holds numbers as text, such as {next(iter(numbers))!r}. "
             f"Convert it with pandas.to_numeric or astype('category'), {leave}."
         )
     if kind == "text" and len(values) > min(MAX_CATEGORIES, max(5, len(cells) // 2)):
@@ -114,5 +119,6 @@ READERS = [
         "table",
         "the .json file that passing the table in Python writes to the cache",
         options=FrameOptions,
+        version=2,
     )
 ]

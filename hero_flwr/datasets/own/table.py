@@ -1,21 +1,27 @@
-"""A user's CSV or TSV file: one sample in each row, and its class in one column."""
+"""A user's table: one sample in each row, and its class in one column."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from hero_flwr.datasets.base import Dataset, Reader, Source
-from hero_flwr.datasets.io.listings import only_file
+from hero_flwr.datasets.io.listings import files_of_kind, only_file
+from hero_flwr.datasets.io.typed_tables import EXCEL, PARQUET
 from hero_flwr.datasets.names import natural_sorted, numbered, plain, trimmed
-from hero_flwr.datasets.own.table_features import Features, missing_markers, read_features
+from hero_flwr.datasets.own.table_features import Features, encoding, missing_markers, read_features
+from hero_flwr.datasets.own.table_groups import hold_out_groups, require_one_side
+from hero_flwr.datasets.own.table_identifiers import is_identifier, shared_people
+from hero_flwr.datasets.own.table_labels import AS_WRITTEN, label_copies, placeholders, require_classes
 from hero_flwr.datasets.own.table_options import SheetOptions, TableOptions
 from hero_flwr.datasets.own.table_sheet import Sheet, read_sheet
+from hero_flwr.datasets.own.table_totals import without_totals
 from hero_flwr.datasets.splits import SPLIT_WORDS, hold_out, moments, named_split, train_first
 from hero_flwr.errors import InputError, listing
 
-_ROLES = ("label", "client_column", "domain_column", "split_column")
+_ROLES = ("label", "client_column", "domain_column", "group_column", "split_column")
 ENDINGS = tuple(f".{kind}{packed}" for kind in ("csv", "tsv", "tab") for packed in ("", ".gz"))
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0+")
 
@@ -23,7 +29,17 @@ _WHOLE = re.compile(r"(-?[0-9]+)[.,]0+")
 def read(source: Source) -> Dataset:
     options: TableOptions = source.options
     notes: list[str] = []
-    return from_sheet(read_sheet(only_file(source, ENDINGS), options, notes), options, notes)
+    return from_sheet(samples_only(read_sheet(table_file(source), options, notes), options, notes), options, notes)
+
+
+def table_file(source: Source) -> Path:
+    """In a folder or an archive, a text file goes before a Parquet file or a workbook."""
+    is_typed = not files_of_kind(source, ENDINGS) and files_of_kind(source, PARQUET + EXCEL)
+    return only_file(source, PARQUET + EXCEL if is_typed else ENDINGS)
+
+
+def samples_only(sheet: Sheet, options: TableOptions, notes: list[str]) -> Sheet:
+    return without_totals(sheet, notes) if options.safeguards and not options.keep_totals else sheet
 
 
 def from_sheet(
@@ -34,24 +50,37 @@ def from_sheet(
     columns = feature_columns(sheet, roles, options, notes)
     columns = sorted(columns, key=columns_as.index) if columns_as else columns
     sheet = _with_roles(sheet, roles, options, notes)
-    by_column = read_features(sheet, columns, options, notes)
+    if options.safeguards and not options.labels_as_written:
+        require_classes(sheet, roles["label"])
+    offsets: dict[str, float] = {}
+    by_column = read_features(sheet, columns, options, notes, offsets if options.safeguards else None)
     sheet, features = _with_values(sheet, by_column, options, notes)
-    (y, class_names), (clients, client_names), (domains, domain_names) = (
+    (y, class_names), (clients, client_names), (domains, domain_names), (groups, _) = (
         numbered(unify_spellings(sheet, roles[role], options, notes)) if role in roles else (None, [])
-        for role in _ROLES[:3]
+        for role in _ROLES[:4]
     )
     assert y is not None
-    if len(class_names) > max(20, len(y) / 2):
+    if len(class_names) > max(20, len(y) / 2) and not options.labels_as_written:
         raise InputError(
             f"{sheet.path}, column {roles['label']}, has {len(class_names):,} different values in {len(y):,} "
-            "rows, so they are not classes. Name another dataset.label, or group the values."
+            "rows, so they are not classes, and regression is not supported. Name another dataset.label, "
+            f"or group the values. If each is a class, set {AS_WRITTEN}."
         )
     if lone := [repr(class_names[label]) for label in np.flatnonzero(np.bincount(y) == 1)]:
         notes.append(f"Classes with a single row, which may be typing errors: {listing(lone)}.")
     is_test = given_split(sheet, roles.get("split_column"), notes)
     counted = _counted_rows(whole, sheet, roles.get("split_column"), is_test)
-    if is_test is None:
+    if is_test is None and groups is None:
         is_test = hold_out(options.test_share, notes, y, clients, domains)
+    elif is_test is None and groups is not None:
+        is_test = hold_out_groups(options.test_share, notes, groups, y, clients, domains)
+    assert is_test is not None
+    warnings = label_copies({name: list(group) for name, group in by_column.items()}, features, y, roles["label"])
+    if groups is None:
+        warnings += shared_people(sheet, [name for name in sheet.columns if name not in roles.values()], is_test)
+    else:
+        require_one_side(sheet, roles["group_column"], groups, is_test)
+    notes += _unused_columns(sheet, [*columns, *roles.values()], options)
     order, train = train_first(is_test)
     x = np.stack([_filled(values[order], train) for values in features.values()], axis=1)
     sample_of = {sheet.rows[at]: sample for sample, at in enumerate(order.tolist())}
@@ -68,8 +97,23 @@ def from_sheet(
         client_names=client_names,
         feature_names=list(features),
         notes=notes,
+        warnings=warnings,
         positions=np.array([sample_of.get(row, -1) for row in counted]),
+        groups=None if groups is None else groups[order],
+        offsets=[offsets.get(name, 0.0) for name in features] if offsets else (),
+        encodings=[
+            *(encoding(sheet, name, group, offsets.get(name, 0)) for name, group in by_column.items()),
+            *(f"{name}: each row's {role.removesuffix('_column')}" for role, name in roles.items()),
+        ],
     )
+
+
+def _unused_columns(sheet: Sheet, used: Sequence[str], options: TableOptions) -> list[str]:
+    """Notes on the columns that the user's own settings leave out."""
+    ignored = {sheet.column("dataset.ignore", name) for name in options.ignore}.difference(used)
+    unlisted = set() if options.features is None else sheet.columns.keys() - ignored - set(used)
+    reasons = {"by dataset.ignore": ignored, "because dataset.features does not list them": unlisted}
+    return [f"Columns left out {why}: {listing(natural_sorted(names), 30)}." for why, names in reasons.items() if names]
 
 
 def roles_of(sheet: Sheet, options: TableOptions) -> dict[str, str]:
@@ -96,12 +140,14 @@ def feature_columns(sheet: Sheet, roles: dict[str, str], options: TableOptions, 
             raise InputError(f"dataset.features lists the label, {roles['label']}. Remove it.")
     else:
         names = sheet.columns.keys() - ignored - set(roles.values())
-        if identifiers := natural_sorted(name for name in names if name.rpartition("_")[2] == "id"):
+        declared = {sheet.column("dataset.categories", name) for name in options.categories}
+        found = [name for name in names - declared if options.safeguards and is_identifier(sheet, name)]
+        if identifiers := natural_sorted([*found, *(name for name in names if name.rpartition("_")[2] == "id")]):
             notes.append(f"Columns left out as identifiers: {listing(identifiers)}. dataset.features keeps them.")
         names -= set(identifiers)
     if not names:
         raise InputError(
-            f"{sheet.path} has no column left to learn from. "
+            f"{sheet.path} has no column left to learn from, once identifiers are left out. "
             "Check dataset.features, dataset.ignore and dataset.delimiter."
         )
     return natural_sorted(names)
@@ -111,7 +157,11 @@ def _with_roles(sheet: Sheet, roles: dict[str, str], options: TableOptions, note
     """The rows that have a label, and a client, a domain and a split where those are asked for."""
     for role, name in roles.items():
         markers = missing_markers(options) if role == "label" else {""}  # a site may well be called NA
-        gaps = np.array([plain(cell) in markers for cell in sheet.columns[name]])
+        cells, is_checked = sheet.columns[name], options.safeguards and not options.labels_as_written
+        absent = {cell for cell in set(cells) if plain(cell) in markers}
+        doubtful = placeholders(cells) - absent if role == "label" and is_checked else set()
+        absent |= doubtful
+        gaps = np.array([cell in absent for cell in cells])
         if gaps.any() and options.missing != "drop":
             index = int(gaps.argmax())
             raise sheet.error(
@@ -119,7 +169,8 @@ def _with_roles(sheet: Sheet, roles: dict[str, str], options: TableOptions, note
                 index,
                 f"gives no {role.removesuffix('_column')}. Fill it in, or leave out the row with "
                 f"dataset.skip_rows=[{sheet.rows[index]}], "
-                "or every incomplete row with dataset.missing=drop.",
+                "or every incomplete row with dataset.missing=drop."
+                + f" If it is a class, set {AS_WRITTEN}." * (cells[index] in doubtful),
             )
         sheet = _without(sheet, gaps, name, notes)
     return sheet
@@ -135,7 +186,9 @@ def _with_values(
         return sheet, features
     if options.missing == "error":
         name, mask = next(iter(gaps.items()))
-        raise sheet.error(name, int(mask.argmax()), "is missing. Fill it in, or set dataset.missing=mean or drop.")
+        others = f" So are values in {listing(list(gaps)[1:], 30)}." * (len(gaps) > 1)
+        fix = "Fill it in, or set dataset.missing=mean or drop."
+        raise sheet.error(name, int(mask.argmax()), f"is missing.{others} {fix}")
     if options.missing == "mean":
         if len(gaps) == len(by_column) > 1 and (blank := np.logical_and.reduce(list(gaps.values()))).any():
             kept = {name: {key: values[~blank] for key, values in group.items()} for name, group in by_column.items()}
@@ -200,10 +253,10 @@ READERS = [
     Reader(
         "table",
         read,
-        "Your own CSV or TSV file; dataset.label names the column of classes",
+        "Your own CSV, TSV, Parquet or Excel file; dataset.label names the column of classes",
         "table",
-        "a CSV or TSV file with a header row",
+        "a CSV, TSV, Parquet or .xlsx file",
         options=TableOptions,
-        version=2,
+        version=3,
     )
 ]

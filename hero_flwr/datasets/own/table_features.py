@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from hero_flwr.datasets.names import natural_sorted, plain
+from hero_flwr.datasets.own.table_bands import are_bands
 from hero_flwr.datasets.own.table_numbers import find_decimal, parse_number, parse_plain_column
 from hero_flwr.datasets.own.table_options import SheetOptions, TableOptions
 from hero_flwr.datasets.own.table_sheet import Sheet
+from hero_flwr.datasets.precision import blurs
 from hero_flwr.errors import InputError, listing
 
 MAX_CATEGORIES = 50
@@ -28,23 +30,72 @@ def missing_markers(options: SheetOptions) -> set[str]:
     return {"", *map(plain, _MARKERS if options.missing_markers is None else options.missing_markers)}
 
 
-def read_features(sheet: Sheet, names: Sequence[str], options: TableOptions, notes: list[str]) -> dict[str, Features]:
-    """The features that each of the columns `names` becomes."""
+def read_features(
+    sheet: Sheet, names: Sequence[str], options: TableOptions, notes: list[str], offsets: dict[str, float] | None = None
+) -> dict[str, Features]:
+    """The features that each of the columns `names` becomes.
+
+    With `offsets`, a column that float32 would blur is counted from its smallest value, which is recorded there.
+    """
     declared = {sheet.column("dataset.categories", name): values for name, values in options.categories.items()}
     decimal, reason = (
         (options.decimal, "as dataset.decimal says")
         if options.decimal
         else find_decimal(sheet, [name for name in names if name not in declared], notes)
     )
-    found, width = {}, 0
+    found, problems, width = {}, {}, 0
     for name in names:
-        if name in declared:
-            found[name] = _indicators(sheet, name, declared[name], missing_markers(options))
-        else:
-            found[name] = _column(sheet, name, options, decimal, reason, notes)
+        try:
+            if name in declared:
+                found[name] = _indicators(sheet, name, declared[name], missing_markers(options))
+            else:
+                found[name] = _column(sheet, name, options, decimal, reason, notes)
+        except InputError as error:
+            problems[name] = error
+            continue
+        if name in found[name]:
+            found[name] = {name: _as_float32(sheet, name, found[name][name], offsets)}
         if (width := width + len(found[name])) * len(sheet.rows) > MAX_VALUES:
             raise InputError(f"{sheet.path} gives over {MAX_VALUES:,} values. Choose fewer dataset.features.")
+    refuse_columns(problems, options)
     return found
+
+
+def refuse_columns(problems: dict[str, InputError], options: SheetOptions) -> None:
+    """Raise one error for all the columns that cannot be read."""
+    if len(problems) == 1:
+        raise next(iter(problems.values()))
+    if problems:
+        lines = [f"- {error}" for error in problems.values()][:30]
+        leave = f"To leave them all out, set dataset.ignore=[{','.join([*options.ignore, *problems])}]."
+        raise InputError("\n".join([f"{len(problems)} columns cannot be read.", *lines, leave]))
+
+
+def encoding(sheet: Sheet, name: str, features: Features, offset: float) -> str:
+    """A line that tells the user what the column became."""
+    if name not in features:
+        categories = [key.removeprefix(f"{name}=") for key in features]
+        return f"{name}: {len(categories)} categories, one feature for each ({listing(categories, 12)})"
+    if plain(next(filter(None, sheet.columns[name]), "")) in _TRUTH:
+        return f"{name}: yes or no, as 1 or 0"
+    return f"{name}: a number{f', less {offset:.17g}' if offset else ''}, standardised"
+
+
+def _as_float32(sheet: Sheet, name: str, values: np.ndarray, offsets: dict[str, float] | None) -> np.ndarray:
+    known = values[~np.isnan(values)]
+    if offsets is None or not len(known):
+        return values.astype(np.float32)
+    offset = float(known.min())
+    if offset > 1e12:  # whole numbers may have more digits than even float64 keeps, as nanoseconds do
+        pairs = zip(sheet.columns[name], values.tolist(), strict=True)
+        shifted = np.array([int(cell) - int(offset) if cell.isdecimal() else v - offset for cell, v in pairs], float)
+        shifted[np.isnan(values)] = np.nan
+        is_blurred = 0 < np.nanstd(shifted) < 1e-9 * offset or blurs(known)
+    else:
+        shifted, is_blurred = values - offset, blurs(known)
+    if is_blurred:
+        offsets[name] = offset
+    return (shifted if is_blurred else values).astype(np.float32)
 
 
 def _column(sheet: Sheet, name: str, options: TableOptions, decimal: str, reason: str, notes: list[str]) -> Features:
@@ -53,7 +104,7 @@ def _column(sheet: Sheet, name: str, options: TableOptions, decimal: str, reason
     codes = {parse_number(marker, "point") for marker in markers} - {None}
     quick = parse_plain_column(cells, decimal)
     if quick is not None and np.abs(quick).max() <= _LARGEST and not codes:
-        return {name: quick.astype(np.float32)}
+        return {name: quick}
     values, words = {}, []
     for cell in dict.fromkeys(cells):
         number = parse_number(cell, decimal)
@@ -68,10 +119,12 @@ def _column(sheet: Sheet, name: str, options: TableOptions, decimal: str, reason
     numbers = {value for value in values.values() if value == value}
     if all(plain(word) in _TRUTH for word in words) and (not words or numbers <= {0, 1}):
         values |= {word: _TRUTH[plain(word)] for word in words}
-        return {name: np.array([values[cell] for cell in cells], np.float32)}
+        return {name: np.array([values[cell] for cell in cells], np.float64)}
     odd = words if numbers else [word for word in words if _QUANTITY.match(plain(word))]
     if odd:
-        raise _not_a_number(sheet, name, odd[0], decimal, reason)
+        if not are_bands(words, numbers):
+            raise _not_a_number(sheet, name, odd[0], decimal, reason)
+        markers = gaps
     categories = natural_sorted({plain(cell) for cell in set(cells)} - markers)
     if len(categories) > min(MAX_CATEGORIES, max(5, len(cells) // 2)):
         raise sheet.error(

@@ -7,9 +7,10 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from hero_flwr.datasets.io import typed_tables
 from hero_flwr.datasets.io.text_files import csv_rows, read_text
 from hero_flwr.datasets.own.table_options import DELIMITERS, SheetOptions
 from hero_flwr.errors import InputError, listing, suggest
@@ -25,6 +26,7 @@ _RULE = re.compile(r"[-=_*+:` ]{3,}")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)")  # but not #N/A or #DIV/0!
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|(sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 _UNNAMED = re.compile(r"|unnamed:_\d+(_\d+)?")
+_NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
 
 
 def column_name(header: str) -> str:
@@ -40,6 +42,8 @@ class Sheet:
     delimiter: str
     rows: Sequence[int]
     columns: dict[str, Sequence[str]]
+    headers: dict[str, str] = field(default_factory=dict)
+    """Each column's name as it was written."""
 
     def column(self, key: str, wanted: str) -> str:
         """The name of the column that the setting `key` asks for."""
@@ -61,6 +65,11 @@ class Sheet:
 
 
 def read_sheet(path: Path, options: SheetOptions, notes: list[str]) -> Sheet:
+    """The table in a text file, a Parquet file or an Excel workbook."""
+    if path.suffix.lower() in typed_tables.PARQUET:
+        return _parquet_sheet(path, options, notes)
+    if path.suffix.lower() in typed_tables.EXCEL:
+        return _excel_sheet(path, options, notes)
     fix = "Save it as CSV UTF-8, or set dataset.encoding, such as cp1250, cp1251, gbk or shift_jis."
     text = read_text(path, notes, options.encoding, MAX_BYTES, fix)
     declared = _SEP_LINE.match(text)
@@ -68,38 +77,103 @@ def read_sheet(path: Path, options: SheetOptions, notes: list[str]) -> Sheet:
     if not text.strip():
         raise InputError(f"{path} is empty. It needs a header row and one row for each sample.")
     given = options.delimiter or (declared[1] if declared and declared[1] != '"' else None)
-    delimiter, start = _find_header(path, text, [DELIMITERS.get(given, given)] if given else ",;\t|", options)
+    delimiters = [DELIMITERS.get(given, given)] if given else ",;\t|"
+    heads = {delimiter: _head(text, delimiter, options.skip_rows) for delimiter in delimiters}
+    delimiter, start = _find_header(path, heads, options)
     skipped = set(options.skip_rows)
     rows = [row for row in csv_rows(text, delimiter, path) if any(row[1]) and row[0] not in skipped]
-    header = [column_name(cell) for number, cells in rows if number == start for cell in cells]
+    return _from_rows(path, delimiter, rows, start, options, notes)
+
+
+def _parquet_sheet(path: Path, options: SheetOptions, notes: list[str]) -> Sheet:
+    written, columns = typed_tables.read_parquet(path, getattr(options, "decimal", None))
+    numbers, skipped = list(range(1, len(columns[0]) + 1 if columns else 0)), set(options.skip_rows)
+    header = list(map(column_name, written))
+    first = sorted(range(len(header)), key=lambda at: bool(header[at]))  # pandas stores its index last
+    named = _named(path, [header[at] for at in first], 0, numbers, [columns[at] for at in first], notes)
+    sheet = Sheet(path, ",", numbers, named, dict(zip(header, written, strict=True)))
+    rows = zip(numbers, *named.values(), strict=True)
+    if not (sheet := sheet.only([number not in skipped and any(cells) for number, *cells in rows])).rows:
+        raise InputError(f"{path} has no rows. It needs one row for each sample.")
+    return sheet
+
+
+def _excel_sheet(path: Path, options: SheetOptions, notes: list[str]) -> Sheet:
+    def has_table(head: list[Row]) -> bool:
+        names = {column_name(cell) for _, cells in head if sum(map(bool, cells)) > 1 for cell in cells}
+        return bool(names) if options.header is False else column_name(options.anchor[1]) in names
+
+    rows = typed_tables.read_workbook(path, options.sheet, has_table, getattr(options, "decimal", None), notes)
+    skipped = set(options.skip_rows)
+    if not (rows := [row for row in rows if row[0] not in skipped]):
+        raise InputError(f"{path} is empty. It needs a header row and one row for each sample.")
+    return _from_rows(path, ",", rows, _find_header(path, {",": rows[:HEADER_ROWS]}, options)[1], options, notes)
+
+
+def _from_rows(
+    path: Path, delimiter: str, rows: list[Row], start: int, options: SheetOptions, notes: list[str]
+) -> Sheet:
+    """`start` is the number of the header's row, or 0 if there is none."""
+    written = next((cells for number, cells in rows if number == start), [])
+    if not start:
+        width = len(_likely_header(rows[:HEADER_ROWS])[1])
+        while width and not any(any(cells[width - 1 : width]) for _, cells in rows):
+            width -= 1
+        written = list(map(str, range(width)))
+    elif options.header is None and options.safeguards:
+        _require_names(path, written, start, rows, options)
+    header = list(map(column_name, written))
+    headers = dict(zip(header, written, strict=True))
     while header and not header[-1]:
         header.pop()
-    body, others = _body([row for row in rows if row[0] > start], header)
+    body, others = _body([row for row in rows if row[0] > start], header, has_header=start > 0)
     if others := [number for number, _ in rows if number < start] + others:
         notes.append(f"Rows left out as titles, comments, repeated headers or totals: {listing(others)}.")
     if not body:
         raise InputError(f"{path} has no rows below its header in row {start}. Add one row for each sample.")
-    if all(len(cells) == len(header) + 1 and cells[-1] for _, cells in body) and _counts_rows(body):
+    if start and all(len(cells) == len(header) + 1 and cells[-1] for _, cells in body) and _counts_rows(body):
         header.insert(0, "")  # R gives its row names no cell in the header
     for number, cells in body:
         if len(cells) < len(header) or any(cells[len(header) :]):
             raise InputError(
                 f"{path}, row {number}, has {len(cells)} cells ({listing(cells, 12)[:200]}), "
-                "but the header in row "
-                f"{start} names {len(header)} columns. Put cells that contain {delimiter!r} in quotation "
-                "marks, "
+                f"but {f'the header in row {start} names' if start else 'the table has'} {len(header)} columns. "
+                f"Put cells that contain {delimiter!r} in quotation marks, "
                 f"name every column, or leave the row out with dataset.skip_rows=[{number}]."
             )
     numbers = [number for number, _ in body]
     columns = list(zip(*(cells for _, cells in body), strict=False))
-    return Sheet(path, delimiter, numbers, _named(path, header, start, numbers, columns, notes))
+    return Sheet(path, delimiter, numbers, _named(path, header, start, numbers, columns, notes), headers)
 
 
-def _find_header(path: Path, text: str, delimiters: Sequence[str], options: SheetOptions) -> tuple[str, int]:
+def _require_names(path: Path, written: list[str], start: int, rows: list[Row], options: SheetOptions) -> None:
+    """Refuse a header that is a row of data, in which the anchor's name happens to be a value."""
+    key, wanted = options.anchor
+    names = list(map(column_name, written))
+    counted = [name for name in names if name]
+    if len(counted) > 1 and any(counted == [str(at + first) for at in range(len(counted))] for first in (0, 1)):
+        return  # pandas numbers the columns that have no name
+    below = [cells for number, cells in rows[:1000] if number != start and cells != written]
+    is_value = [
+        bool(_NUMBER.fullmatch(cell)) or any(cells[at : at + 1] == [cell] for cells in below if all(cells[:2]))
+        for at, cell in enumerate(written)
+    ]
+    if (name := column_name(wanted)) in names and is_value[names.index(name)] and sum(is_value) > len(written) / 2:
+        raise InputError(
+            f"{path} seems to have no header: row {start} holds {listing([cell[:40] for cell in written], 12)}. "
+            f"Set dataset.header=false and give {key} as a position from 0, such as {key}={names.index(name)}. "
+            "If that row does name the columns, set dataset.header=true."
+        )
+
+
+def _find_header(path: Path, heads: dict[str, list[Row]], options: SheetOptions) -> tuple[str, int]:
     """The delimiter and the row number at which the anchor's name stands among the most other names."""
     key, wanted = options.anchor
     label, found = column_name(wanted), []
-    heads = {delimiter: _head(text, delimiter, options.skip_rows) for delimiter in delimiters}
+    if options.header is False:
+        if not wanted.isdecimal():
+            raise InputError(f"With dataset.header=false, {key} is a column's position from 0, and not {wanted}.")
+        return max(reversed(heads), key=lambda delimiter: _even_rows(heads[delimiter])), 0  # commas may be decimal
     for delimiter, rows in heads.items():
         headers = [row for row in rows if label in map(column_name, row[1])]
         if headers:
@@ -115,9 +189,14 @@ def _find_header(path: Path, text: str, delimiters: Sequence[str], options: Shee
     raise InputError(
         f"{key} names {wanted}, but {path} has no such column; row {number} holds "
         f"{listing([cell[:40] for cell in cells], 30)}. Name one of its columns, "
-        "add a header row if it has none, "
+        "set dataset.header=false if it has no header row, "
         "or set dataset.delimiter if the columns have run together."
     )
+
+
+def _even_rows(rows: list[Row]) -> int:
+    """How many rows have the most common width, if that is more than one cell."""
+    return max(Counter(len(cells) for _, cells in rows if len(cells) > 1).values(), default=0)
 
 
 def _likely_header(rows: list[Row]) -> Row:
@@ -138,10 +217,10 @@ def _head(text: str, delimiter: str, skipped: Sequence[int]) -> list[Row]:
     return rows
 
 
-def _body(rows: list[Row], header: list[str]) -> tuple[list[Row], list[int]]:
+def _body(rows: list[Row], header: list[str], has_header: bool) -> tuple[list[Row], list[int]]:
     """The rows of data, and the numbers of the rows that are something else."""
     body, others = [], []
-    first_name = next((name for name in header if name), "")
+    first_name = next((name for name in header if name), "") if has_header else None
     for number, cells in rows:
         first = next(filter(None, cells))
         is_short = len(cells) < len(header) or not any(cells[1:])
@@ -178,7 +257,7 @@ def _named(
     for position, (name, cells) in enumerate(zip(header, columns, strict=False), 1):
         if not _UNNAMED.fullmatch(name):
             if uses[name] > 1:
-                raise InputError(f"{path}, row {start}, has {uses[name]} columns named {name}. Rename one.")
+                raise InputError(f"{path}{f', row {start},' if start else ''} has {uses[name]} columns named {name}. Rename one.")
             named[name] = cells
         elif not named and all(cells) and (all(map(str.isdecimal, cells)) or len(set(cells)) == len(cells)):
             notes.append(f"Column {position} has no name and is left out as an index.")

@@ -89,20 +89,20 @@ def _shared(folder: Path, *stamps: bytes) -> tuple[Job, Dataset, Stream]:
     """Read once in a worker, for as long as the files that `stamps` came from stay the same."""
     job, stream = Job.read(folder), streams.load(folder / "stream")
     with job.pinned():
-        dataset = datasets.load(job.config.dataset)
+        dataset = datasets.load_matching(job.config.dataset, stream.fingerprint)
     require_same_data(stream, dataset)
     return job, dataset, stream
 
 
-def open_site(job: Job, file: SiteFile) -> Site:
-    """A deployed site, which reads only the data that its own file names."""
+def open_site(job: Job, file: SiteFile, fingerprint: str | None = None) -> Site:
+    """A deployed site, which reads only the data that its own file names. `fingerprint` is what a run recorded."""
     origin, facts = file.dataset_over(job.config.dataset), None
     clients = job.config.stream.clients or 0
     if file.client >= clients:
         raise InputError(f"the stream has only {clients} clients. Stop this site, or raise stream.clients.")
     if job.own_data and not origin.path:
         raise InputError("its site.yaml has no dataset.path. Set it to the site's own data.")
-    dataset = datasets.load(origin)
+    dataset = datasets.load_matching(origin, fingerprint) if fingerprint else datasets.load(origin)
     if job.own_data:
         view, facts = own_data.site_stream(job.config, dataset, datasets.reader_for(origin.name).scenario, file.client)
     else:

@@ -32,7 +32,7 @@ def site_stream(config: Config, dataset: Dataset, scenario: str, client: int) ->
     settings, plan = _plan(config, facts)
     task = generation.task_of_samples(plan, grouped)
     shards = generation.split_shards(
-        np.full(count, client), task, is_test, (plan.clients, len(plan.tasks)), settings, config.seed
+        np.full(count, client), task, is_test, (plan.clients, len(plan.tasks)), settings, config.seed, dataset.groups
     )
     return ClientStream(renamed, plan, uneven.drop_skipped(shards, plan), client), facts
 

@@ -1,0 +1,89 @@
+"""Columns that name a row or a person. A model that learns from one scores well without knowing anything."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from hero_flwr.datasets.own.table_sheet import Sheet, column_name
+
+MANY_ROWS = 50
+"""In fewer rows, the values of a real feature may all differ, or count upwards, by chance."""
+
+_PEOPLE = "patient|patienten|paciente|pat|pt|subject|subj|participant|person|respondent|customer|cust|user|member|"
+_PEOPLE += "student|employee|emp|passenger|donor|individual|animal|speaker"
+_THINGS = (
+    f"{_PEOPLE}|record|rec|case|sample|specimen|study|visit|encounter|admission|hadm|stay|chart|row|obs|observation|"
+    "account|order|invoice|transaction|ticket|claim|loan|policy|item|product|device|image|file|client|hospital|site|"
+    "serial|accession|entry|unique|nhs|registration|reg|reference|ref|seq|sequence|sl|sr|s|id"
+)
+_CERTAIN = re.compile(
+    rf"(.*_)?(id|ids|identifier|uuid|guid|uid|mrn|ssn|({_THINGS})id)(_?(no|nr|num|number|code|\d+))?|id_.*"
+)
+_NUMBERED = re.compile(
+    rf"(.*_)?({_THINGS})_?(no|nr|nbr|num|number|nummer|code|key|ref|index|idx|#)|({_PEOPLE})(_?name)?|[pesc]id"
+)
+_POSSIBLE = re.compile(rf"{_THINGS}|(.*_)?(no|nr|nbr|num|number|code|key|barcode|#)|index|idx|level_0")
+_MEASURE = re.compile(r".|[a-z]_?\d+|.*(year|month|week|day|hour|minute|second|time|date|epoch|step|rank).*|(.*_)?age")
+_PERSON = re.compile(rf"(.*_)?(({_PEOPLE})_?(id|no|nr|nbr|num|number|code|key|name|#)?|mrn|ssn|pid)|id_({_PEOPLE})")
+_WHOLE = re.compile(r"([0-9]{1,18})(?:[.,]0+)?")
+_FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]*[1-9][0-9]*")
+_CODE = re.compile(r"[^\W\d_]+[-_]?\d[\w-]*|(?=.*[a-f])[0-9a-f-]{16,}", re.IGNORECASE)
+
+
+def is_identifier(sheet: Sheet, name: str) -> bool:
+    """The less a column's name says, the more its values must look like an identifier's."""
+    cells = sheet.columns[name]
+    if any(map(_FRACTION.fullmatch, cells[:1000])):
+        return False
+    spellings, values = _spellings(sheet, name), set(cells) - {""}
+    if any(map(_CERTAIN.fullmatch, spellings)):
+        return len(values) > 2
+    if any(map(_NUMBERED.fullmatch, spellings)) and len(values) >= 10:
+        are_labels = all(any(map(str.isdigit, value)) for value in values) or names_people(sheet, name)
+        if are_labels and name != "subject" or _are_codes(values) or all(map(_WHOLE.fullmatch, values)):
+            return len(values) >= len(cells) / 2 or names_people(sheet, name)
+    if len(values) < max(10, 0.95 * len(cells)):
+        return False
+    if any(map(_POSSIBLE.fullmatch, spellings)):
+        return all(map(_WHOLE.fullmatch, values)) or _are_codes(values)
+    if len(values) < max(MANY_ROWS, len(cells)):
+        return False
+    return _are_codes(values) or (not _MEASURE.fullmatch(name) and _is_counter(cells))
+
+
+def names_people(sheet: Sheet, name: str) -> bool:
+    return any(map(_PERSON.fullmatch, _spellings(sheet, name)))
+
+
+def shared_people(sheet: Sheet, names: Iterable[str], is_test: np.ndarray) -> list[str]:
+    """A warning for each of the columns that shows one person on both sides of the split."""
+    warnings = []
+    for name in names:
+        if names_people(sheet, name) and len(set(sheet.columns[name])) >= 10:
+            sides: tuple[set[str], set[str]] = (set(), set())
+            for cell, side in zip(sheet.columns[name], is_test.tolist(), strict=True):
+                sides[side].add(cell)
+            if both := (sides[0] & sides[1]) - {""}:
+                warnings.append(
+                    f"Column {name} has {len(both):,} values with rows in both the training and the test split, "
+                    f"which flatters the scores. Set dataset.group_column={name} to keep each on one side."
+                )
+    return warnings
+
+
+def _spellings(sheet: Sheet, name: str) -> tuple[str, str]:
+    """The name, and the name with the word boundaries that its capitals show: `ClaimID` is `claim_id`."""
+    return name, column_name(re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=ID)(?=[A-Z][a-z])", "_", sheet.headers.get(name, name)))
+
+
+def _are_codes(values: Iterable[str]) -> bool:
+    return all(map(_CODE.fullmatch, values))
+
+
+def _is_counter(cells: Sequence[str]) -> bool:
+    """Whether distinct cells are whole numbers that fill nearly all of their range, in any order."""
+    if not all(map(_WHOLE.fullmatch, cells)):
+        return False
+    numbers = [int(re.split("[.,]", cell)[0]) for cell in cells]
+    return max(numbers) - min(numbers) < 1.25 * len(numbers)
