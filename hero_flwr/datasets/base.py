@@ -1,7 +1,7 @@
 """What a reader is given and what it returns."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -187,3 +187,5 @@ class Reader:
     metric: str = "accuracy"
     origin: str = ""
     """Where to get files that are not downloaded, as a short phrase."""
+    earlier: Mapping[str, Any] = field(default_factory=dict)
+    """The options with which it reads files as it did before a correction, so that stored runs still open."""

@@ -51,6 +51,20 @@ def load(settings: DatasetSettings) -> Dataset:
         return _load(settings, code.digest(code.roots.keys() & {root}))
 
 
+def load_recorded(settings: DatasetSettings, fingerprint: str) -> Dataset:
+    """The data of a stored run or stream, even if it was made before its reader was corrected.
+
+    If no reading has the `fingerprint`, the result is that of `load`.
+    """
+    with suppress(InputError):
+        if (dataset := load(settings)).fingerprint == fingerprint:
+            return dataset
+    if earlier := reader_for(settings.name).earlier:
+        with suppress(InputError):
+            if (dataset := load(DatasetSettings(**{**earlier, **settings.model_dump()}))).fingerprint == fingerprint:
+                return dataset
+    return load(settings)
+=======
 def load_matching(settings: DatasetSettings, fingerprint: str) -> Dataset:
     """The dataset of a stored stream or run. If that was made from a table without safeguards, it is read so again."""
     if settings.name != "table":
@@ -62,6 +76,7 @@ def load_matching(settings: DatasetSettings, fingerprint: str) -> Dataset:
         if (dataset := load(DatasetSettings(**settings.model_dump() | {"safeguards": False}))).fingerprint == fingerprint:
             return dataset
     return load(settings)  # for its error, or for the caller to report the mismatch
+>>>>>>> tables
 
 
 def _load(settings: DatasetSettings, code_digest: str | None) -> Dataset:

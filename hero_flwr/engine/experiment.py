@@ -92,7 +92,7 @@ def prepare(keys: Keys, stream_folder: Path | None = None) -> Experiment:
     saved = streams.load(stream_folder) if stream_folder else None
     config = resolve_method(_over_saved(keys, saved) if saved else keys)
     origin = datasets.resolve(config.dataset)
-    dataset = datasets.load_matching(origin, saved.fingerprint) if saved else datasets.load(origin)
+    dataset = datasets.load_recorded(origin, saved.fingerprint) if saved else datasets.load(origin)
     if saved:
         require_same_data(saved, dataset)
         stream = saved

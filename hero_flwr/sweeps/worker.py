@@ -54,7 +54,8 @@ def work(order: Order, tick: Callable[[], None] = lambda: None) -> str | None:
         engine = order.config.engine.model_copy(update={"name": "inprocess", "address": None})
         config = order.config.model_copy(update={"engine": engine})
         with order.provenance.pinned():
-            dataset, stream = datasets.load(config.dataset), streams.load(order.stream)
+            stream = streams.load(order.stream)
+            dataset = datasets.load_recorded(config.dataset, stream.fingerprint)
         require_same_data(stream, dataset)
         experiment = Experiment(config, order.given, dataset, stream, True, order.tuned, order.provenance)
         with warnings.catch_warnings(action="ignore", category=HeroWarning):  # the sweep has issued them

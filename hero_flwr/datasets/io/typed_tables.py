@@ -26,13 +26,8 @@ _DAMAGED_WORKBOOK = (zipfile.BadZipFile, zlib.error, EOFError, SyntaxError, Look
 
 def read_parquet(path: Path, decimal: str | None) -> tuple[list[str], list[list[str]]]:
     """The columns' names, and their cells. A pandas index without a name has the name ''."""
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError:
-        raise InputError(
-            f"{path} needs pyarrow. Install the parquet extra: run `pip install '.[parquet]'` in hero_flwr's folder."
-        ) from None
+    import pyarrow.parquet
+
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             names, facts, size = file.schema_arrow.names, file.metadata, 0

@@ -258,5 +258,6 @@ READERS = [
         "a CSV, TSV, Parquet or .xlsx file",
         options=TableOptions,
         version=3,
+        earlier={"safeguards": False},
     )
 ]

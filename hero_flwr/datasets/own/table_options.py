@@ -2,13 +2,13 @@
 
 from typing import Any, Literal
 
-from pydantic import SerializerFunctionWrapHandler, field_validator, model_serializer
+from pydantic import field_validator
 
 from hero_flwr.config import Settings, setting
+from hero_flwr.config.base import added_setting
 from hero_flwr.datasets.splits import share_setting
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
-_UNWRITTEN_AT_DEFAULT = ("header", "sheet", "safeguards", "group_column", "labels_as_written", "keep_totals")
 
 
 def one_or_several(value: Any) -> Any:
@@ -34,21 +34,15 @@ class SheetOptions(Settings):
     skip_rows: list[int] = setting([], "Rows to leave out, by their number in the file.")
     delimiter: str | None = setting(None, f"One of {', '.join(DELIMITERS)}, or any one character. Default: detected.")
     encoding: str | None = setting(None, "The text encoding, such as cp1251 or shift_jis. Default: detected.")
-    header: bool | None = setting(
+    header: bool | None = added_setting(
         None, "Whether a row names the columns. If false, they are named 0, 1, 2 and so on. Default: one is expected."
     )
-    sheet: str | None = setting(None, "The sheet of an Excel workbook. Default: the one that has the table.")
-    safeguards: bool = setting(
+    sheet: str | None = added_setting(None, "The sheet of an Excel workbook. Default: the one that has the table.")
+    safeguards: bool = added_setting(
         True,
         "Look for identifiers, subtotals, labels that are not classes, a missing header and numbers that float32 "
         "would blur. If false, a table is read as in version 0.1.0.",
     )
-
-    @model_serializer(mode="wrap")
-    def _without_unused_options(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """So that files, and the folder names hashed from settings, are those of releases that lack the options."""
-        defaults = {key: field.default for key, field in type(self).model_fields.items()}
-        return {k: value for k, value in dump(self).items() if k not in _UNWRITTEN_AT_DEFAULT or value != defaults[k]}
 
     @property
     def anchor(self) -> tuple[str, str]:
@@ -80,13 +74,13 @@ class TableOptions(SheetOptions):
         "mean", "A missing value is filled with the training mean, drops its row, or is an error."
     )
     decimal: Literal["point", "comma"] | None = setting(None, "The decimal mark. Default: detected.")
-    group_column: str | None = setting(
+    group_column: str | None = added_setting(
         None, "The column that names each row's patient or other group. A group stays on one side of every split."
     )
-    labels_as_written: bool = setting(
+    labels_as_written: bool = added_setting(
         False, "Take each label as a class, even if it looks like a measurement or a placeholder such as `-`."
     )
-    keep_totals: bool = setting(False, "Take rows that look like subtotals as samples.")
+    keep_totals: bool = added_setting(False, "Take rows that look like subtotals as samples.")
 
     @property
     def anchor(self) -> tuple[str, str]:

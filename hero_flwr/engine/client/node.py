@@ -89,7 +89,7 @@ def _shared(folder: Path, *stamps: bytes) -> tuple[Job, Dataset, Stream]:
     """Read once in a worker, for as long as the files that `stamps` came from stay the same."""
     job, stream = Job.read(folder), streams.load(folder / "stream")
     with job.pinned():
-        dataset = datasets.load_matching(job.config.dataset, stream.fingerprint)
+        dataset = datasets.load_recorded(job.config.dataset, stream.fingerprint)
     require_same_data(stream, dataset)
     return job, dataset, stream
 
@@ -102,11 +102,12 @@ def open_site(job: Job, file: SiteFile, fingerprint: str | None = None) -> Site:
         raise InputError(f"the stream has only {clients} clients. Stop this site, or raise stream.clients.")
     if job.own_data and not origin.path:
         raise InputError("its site.yaml has no dataset.path. Set it to the site's own data.")
-    dataset = datasets.load_matching(origin, fingerprint) if fingerprint else datasets.load(origin)
     if job.own_data:
+        dataset = datasets.load_recorded(origin, fingerprint) if fingerprint else datasets.load(origin)
         view, facts = own_data.site_stream(job.config, dataset, datasets.reader_for(origin.name).scenario, file.client)
     else:
         stream = streams.load(job.folder / "stream")
+        dataset = datasets.load_recorded(origin, stream.fingerprint)
         require_same_data(stream, dataset)
         view = ClientStream(dataset, stream.plan, stream.shards, file.client)
     model = own_model(job.config, file, clients)
