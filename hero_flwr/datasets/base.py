@@ -71,7 +71,8 @@ class Dataset:
     """A table's columns or a vocabulary's tokens. Sites with their own files must agree on them."""
     notes: Sequence[str] = ()
     """What the reader decided or left out, shown to the user."""
-    warnings: Sequence[str] = ()
+    warnings: Sequence[str] = field(default=(), kw_only=True)
+    """What may make a score misleading. It is shown before a run, and kept in the report."""
     graph: graphs.Graph = field(default_factory=dict)
     """For nodes and molecules: the arrays that `datasets.graphs` describes."""
     positions: np.ndarray | None = None
