@@ -68,7 +68,8 @@ class Result:
         """`result.model(client=0, normalize=True)` is the client's final predictor, on the CPU and in eval mode.
         Like an export, it takes inputs as the dataset stores them, gives −∞ to classes that the client has not seen,
         and reproduces the logged scores. `normalize=False` is for the batches of `loader`, which are normalised
-        already. Without a call, `result.model` is the column of that name.
+        already. A table's column that is stored less an offset is given whole, in float64.
+        Without a call, `result.model` is the column of that name.
         """
         column = ModelColumn(self.summary["model"] or "")
         column.result = self

@@ -187,7 +187,6 @@ def test_wrong_data_is_refused(dataset, message, tmp_path):
         (frame(dose=np.where(Y == 3, np.nan, 1)), "row 3, column dose"),
         (frame(dose=np.inf), "is not a number"),
         (frame(day=pd.date_range("2020-01-01", periods=N)), "day holds datetime64 values"),
-        (frame(time=1_700_000_000 + np.arange(N)), "float32 would blur"),
         (frame(note=[f"note {i}" for i in range(N)]), "free text"),
         (frame(zip=["01234", "1234"] * 40), "numbers as text"),
         (frame(allele=["A", "a"] * 40), "would be one category"),

@@ -50,7 +50,7 @@ def _arrow_cells(values: Any, decimal: str | None) -> list[str]:
 
     values = values.dictionary_decode() if types.is_dictionary(values.type) else values
     if types.is_floating(values.type) or types.is_decimal(values.type):
-        return [_number(cell or "", decimal) for cell in values.cast("string").to_pylist()]
+        return ["" if c in (None, "nan") else _number(c, decimal) for c in values.cast("string").to_pylist()]
     if types.is_temporal(values.type):
         unit = f" {values.type.unit}" if types.is_duration(values.type) else ""
         return [cell + unit if cell else "" for cell in values.cast("string").to_pylist()]

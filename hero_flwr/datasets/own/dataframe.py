@@ -65,7 +65,8 @@ def read(source: Source) -> Dataset:
             except InputError as error:
                 problems[name] = error
     refuse_columns(problems, options)
-    options = options.model_copy(update={"categories": categories, "decimal": "point"})
+    as_written = options.labels_as_written or bool(content.get("class_names"))
+    options = options.model_copy(update={"categories": categories, "decimal": "point", "labels_as_written": as_written})
     dataset = table.from_sheet(sheet, options, notes, columns_as=list(columns), whole=whole)
     dataset = replace(dataset, given_shape=dataset.x.shape[1:])
     if names := content.get("class_names"):  # the labels are their numbers

@@ -14,7 +14,8 @@ from hero_flwr.datasets.names import natural_sorted, numbered, plain, trimmed
 from hero_flwr.datasets.own.table_features import Features, encoding, missing_markers, read_features
 from hero_flwr.datasets.own.table_groups import hold_out_groups, require_one_side
 from hero_flwr.datasets.own.table_identifiers import is_identifier, shared_people
-from hero_flwr.datasets.own.table_labels import AS_WRITTEN, label_copies, placeholders, require_classes
+from hero_flwr.datasets.own.table_labels import AS_WRITTEN, doubtful_classes, placeholders, require_classes
+from hero_flwr.datasets.own.table_leaks import label_copies
 from hero_flwr.datasets.own.table_options import SheetOptions, TableOptions
 from hero_flwr.datasets.own.table_sheet import Sheet, read_sheet
 from hero_flwr.datasets.own.table_totals import without_totals
@@ -76,6 +77,8 @@ def from_sheet(
         is_test = hold_out_groups(options.test_share, notes, groups, y, clients, domains)
     assert is_test is not None
     warnings = label_copies({name: list(group) for name, group in by_column.items()}, features, y, roles["label"])
+    if not options.labels_as_written:
+        warnings += doubtful_classes(roles["label"], class_names, y)
     if groups is None:
         warnings += shared_people(sheet, [name for name in sheet.columns if name not in roles.values()], is_test)
     else:

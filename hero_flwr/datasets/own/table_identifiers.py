@@ -10,7 +10,7 @@ from hero_flwr.datasets.own.table_sheet import Sheet, column_name
 MANY_ROWS = 50
 """In fewer rows, the values of a real feature may all differ, or count upwards, by chance."""
 
-_PEOPLE = "patient|patienten|paciente|pat|pt|subject|subj|participant|person|respondent|customer|cust|user|member|"
+_PEOPLE = "patient|patienten|paciente|pat|pt|subject|subj|usubj|participant|person|respondent|customer|cust|user|member|"
 _PEOPLE += "student|employee|emp|passenger|donor|individual|animal|speaker"
 _THINGS = (
     f"{_PEOPLE}|record|rec|case|sample|specimen|study|visit|encounter|admission|hadm|stay|chart|row|obs|observation|"
@@ -23,10 +23,14 @@ _CERTAIN = re.compile(
 _NUMBERED = re.compile(
     rf"(.*_)?({_THINGS})_?(no|nr|nbr|num|number|nummer|code|key|ref|index|idx|#)|({_PEOPLE})(_?name)?|[pesc]id"
 )
-_POSSIBLE = re.compile(rf"{_THINGS}|(.*_)?(no|nr|nbr|num|number|code|key|barcode|#)|index|idx|level_0")
+_POSSIBLE = re.compile(
+    rf"{_THINGS}|(.*_)?(no|nr|nbr|num|number|code|key|barcode|#|n°|№)|index|idx|level_0|seqn|(n°|nr|no|num[eé]ro)_.*|"
+    r".*(nummer|kennung|identifiant|identificador|номер|编号|番号|번호)|.*(?<!pa|ac|\wb|ip|lu|gr|ol|qu)(?<!^b)id"
+)
 _MEASURE = re.compile(r".|[a-z]_?\d+|.*(year|month|week|day|hour|minute|second|time|date|epoch|step|rank).*|(.*_)?age")
 _PERSON = re.compile(rf"(.*_)?(({_PEOPLE})_?(id|no|nr|nbr|num|number|code|key|name|#)?|mrn|ssn|pid)|id_({_PEOPLE})")
 _WHOLE = re.compile(r"([0-9]{1,18})(?:[.,]0+)?")
+_EPOCH = re.compile(r"1[0-9]{9}([0-9]{3})*")
 _FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]*[1-9][0-9]*")
 _CODE = re.compile(r"[^\W\d_]+[-_]?\d[\w-]*|(?=.*[a-f])[0-9a-f-]{16,}", re.IGNORECASE)
 
@@ -41,7 +45,7 @@ def is_identifier(sheet: Sheet, name: str) -> bool:
         return len(values) > 2
     if any(map(_NUMBERED.fullmatch, spellings)) and len(values) >= 10:
         are_labels = all(any(map(str.isdigit, value)) for value in values) or names_people(sheet, name)
-        if are_labels and name != "subject" or _are_codes(values) or all(map(_WHOLE.fullmatch, values)):
+        if are_labels and name not in ("subject", "animal") or _are_codes(values) or all(map(_WHOLE.fullmatch, values)):
             return len(values) >= len(cells) / 2 or names_people(sheet, name)
     if len(values) < max(10, 0.95 * len(cells)):
         return False
@@ -49,7 +53,8 @@ def is_identifier(sheet: Sheet, name: str) -> bool:
         return all(map(_WHOLE.fullmatch, values)) or _are_codes(values)
     if len(values) < max(MANY_ROWS, len(cells)):
         return False
-    return _are_codes(values) or (not _MEASURE.fullmatch(name) and _is_counter(cells))
+    is_r_index = sheet.headers.get(name) == "X" and all(cell == str(at) for at, cell in enumerate(cells, 1))
+    return is_r_index or _are_codes(values) or (not _MEASURE.fullmatch(name) and _is_counter(cells))
 
 
 def names_people(sheet: Sheet, name: str) -> bool:
@@ -82,8 +87,9 @@ def _are_codes(values: Iterable[str]) -> bool:
 
 
 def _is_counter(cells: Sequence[str]) -> bool:
-    """Whether distinct cells are whole numbers that fill nearly all of their range, in any order."""
+    """Whether distinct cells are whole numbers that fill nearly all of their range, or large ones in equal steps."""
     if not all(map(_WHOLE.fullmatch, cells)):
         return False
     numbers = [int(re.split("[.,]", cell)[0]) for cell in cells]
-    return max(numbers) - min(numbers) < 1.25 * len(numbers)
+    is_even = min(numbers) >= 1000 and len(np.unique(np.diff(sorted(numbers)))) == 1
+    return not _EPOCH.fullmatch(str(numbers[0])) and (is_even or max(numbers) - min(numbers) < 1.25 * len(numbers))

@@ -1,20 +1,23 @@
-"""Labels that are not classes, and columns that give the label away."""
+"""Labels that are not classes: placeholders and measurements."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from hero_flwr.datasets.names import plain
-from hero_flwr.datasets.own.table_features import Features
 from hero_flwr.datasets.own.table_numbers import parse_number
 from hero_flwr.datasets.own.table_sheet import Sheet
 from hero_flwr.errors import InputError
 
 AS_WRITTEN = "dataset.labels_as_written=true"
 
-_ERROR_VALUE = re.compile(r"#[¡¿]?[^\W\d_][\w/]*[!?]|#n/?[avd]|#{3,}|err:\d{3}|\(blank\)")
+_ERROR_VALUE = re.compile(
+    r"#[¡¿]?[^\W\d_][\w/]*[!?]|#n/?[avd]|#{3,}|err:\d{3}|-9{2,}(\.0+)?|"
+    r"[(<\[](blank|empty|missing|null|none|na)[)>\]]|not available|no data"
+)
+_DOUBTFUL = re.compile(r"unknown|missing|unlabell?ed|tbd|not recorded|(.*\b)?(sub-?)?totals?:?|sum|mean|average|median")
 _PLACEHOLDER = re.compile(r"[-–—−._?/ ]+")
 _WITH_UNIT = re.compile(r"[$€£¥]? ?([-+−]?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?) ?(?:[%$€£]|[°a-zµμ/]{1,6})?")
 _QUANTITY = re.compile(
@@ -40,7 +43,8 @@ def require_classes(sheet: Sheet, name: str) -> None:
         if (number := _quantity(cell)) is None:
             return
         counts[number] += count
-    if _is_measured(name, counts.keys(), np.array(list(counts.values()))):
+    values = sorted(counts)
+    if _is_measured(name, values, np.array([counts[value] for value in values])):
         raise InputError(
             f"{sheet.path}, column {name}, has {len(counts):,} different numbers from {min(counts):g} to "
             f"{max(counts):g}. They look like a measurement and not classes, and regression is not supported. "
@@ -56,7 +60,7 @@ def _quantity(cell: str) -> float | None:
     return None
 
 
-def _is_measured(name: str, values: Collection[float], counts: np.ndarray) -> bool:
+def _is_measured(name: str, values: Sequence[float], counts: np.ndarray) -> bool:
     """Grades such as 0, 0.5, 1, 2 and 3 are classes, and so are numbers that count classes from 0 or 1."""
     if not all(value.is_integer() for value in values):
         return len(values) > (20 if _CLASSES.fullmatch(name) else 6)
@@ -67,31 +71,21 @@ def _is_measured(name: str, values: Collection[float], counts: np.ndarray) -> bo
     span = max(values) - min(values) + 1
     is_scattered = len(values) > 20 and span > len(values) and (counts <= 2).mean() >= 0.1
     is_scale = min(values) not in (-1, 0, 1) and span <= 2 * len(values) and counts.max() > 2 * counts.min()
-    return bool(is_scattered or is_scale)
+    return bool(is_scattered or is_scale or _is_bell(counts))
 
 
-def label_copies(by_column: dict[str, list[str]], features: Features, y: np.ndarray, label: str) -> list[str]:
-    """A warning for each column of few values from which the label can be looked up.
+def _is_bell(counts: np.ndarray) -> bool:
+    """Whether neighbouring numbers are about as common as each other, and both extremes are rare."""
+    if max(counts[0], counts[-1]) > counts.max() / 4:
+        return False
+    return bool(np.abs(np.diff(counts)).mean() < 0.75 * counts.std())
 
-    `by_column` has each column's features. The look-up may make 2% of the mistakes of naming the largest class.
-    """
-    sizes, warnings = np.bincount(y), []
-    if (mistakes := len(y) - sizes.max()) < 5 or len(y) < 20:
-        return []
-    for name, keys in by_column.items():
-        codes = features[name] if name in keys else sum(at * features[key] for at, key in enumerate(keys, 1))
-        most = min(len(y) // 5, 3 * len(sizes) if name in keys else len(keys) + 1)
-        if len(np.unique(np.asarray(codes)[: 10 * most])) > most:
-            continue
-        values, ids = np.unique(codes, return_inverse=True)
-        if len(values) > most:
-            continue
-        pairs, counts = np.unique(ids * len(sizes) + y, return_counts=True)
-        best = np.zeros(len(values), np.int64)
-        np.maximum.at(best, pairs // len(sizes), counts)
-        if len(y) - best.sum() <= 0.02 * mistakes:
-            warnings.append(
-                f"Column {name} determines the label, {label}, in {best.sum():,} of {len(y):,} rows. If it is a copy "
-                f"or a consequence of the label, the scores mean nothing: leave it out with dataset.ignore=[{name}]."
-            )
-    return warnings
+
+def doubtful_classes(name: str, class_names: Sequence[str], y: np.ndarray) -> list[str]:
+    """A warning for each small class whose name could as well mean a missing label or a summary of other rows."""
+    return [
+        f"Column {name} has the class {value!r} in {size:,} rows. If those are not samples of a class, "
+        f"set dataset.missing_markers=[{value}] and dataset.missing=drop. If they are, set {AS_WRITTEN}."
+        for value, size in zip(class_names, np.bincount(y).tolist(), strict=True)
+        if size < len(y) / 10 and _DOUBTFUL.fullmatch(plain(value))
+    ]
