@@ -95,7 +95,9 @@ def _final_clients(job: Job, checkpoint: dict[str, Any], site_kit: Path | None) 
     descriptions = [Description.model_validate(site) for site in read_sites(job.folder, checkpoint)]
     if site_kit:
         file = read_site_file(site_kit / "site.yaml")
-        sites = [open_site(job, file, descriptions[file.client].fingerprint if file.client < len(descriptions) else None)]
+        sites = [
+            open_site(job, file, descriptions[file.client].fingerprint if file.client < len(descriptions) else None)
+        ]
     elif job.own_data:
         raise InputError("This run's models and data are at its sites. Export at a site, with --site and its kit.")
     else:

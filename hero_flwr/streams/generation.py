@@ -106,7 +106,9 @@ def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings
         else:
             owner[used] = _deal_whole(used, dataset, settings, rng)
         if settings.pooled and dataset.groups is not None:
-            is_test = groups.hold_out(dataset.groups, owner, 0.25, 1, seeds.generator(seed, "test parts"), "stream.pooled")
+            is_test = groups.hold_out(
+                dataset.groups, owner, 0.25, 1, seeds.generator(seed, "test parts"), "stream.pooled"
+            )
         elif settings.pooled:
             is_test = htfllib.cut_test_parts(owner, seeds.generator(seed, "test parts"))
     shards = split_shards(owner, task, is_test, (plan.clients, len(plan.tasks)), settings, seed, dataset.groups)

@@ -86,7 +86,9 @@ def labels_of(y: Any, origin: str) -> np.ndarray:
             f"{origin} has labels of shape {labels.shape}. {expected}; for one-hot labels, pass y.argmax(1)."
         )
     if labels.size and (not labels.ndim or labels.dtype.kind not in "biuUS"):
-        fix = ". Regression is not supported; if they are classes, convert them to int or str" * (labels.dtype.kind == "f")
+        fix = ". Regression is not supported; if they are classes, convert them to int or str" * (
+            labels.dtype.kind == "f"
+        )
         raise InputError(f"{origin} has labels of type {labels.dtype} and shape {labels.shape}. {expected}{fix}.")
     return labels.ravel().astype(np.int64) if labels.dtype.kind in "biu" else labels.ravel().astype(str)
 

@@ -173,7 +173,8 @@ def _with_roles(sheet: Sheet, roles: dict[str, str], options: TableOptions, note
                 f"gives no {role.removesuffix('_column')}. Fill it in, or leave out the row with "
                 f"dataset.skip_rows=[{sheet.rows[index]}], "
                 "or every incomplete row with dataset.missing=drop."
-                + f" If it is a class, set {AS_WRITTEN}." * (cells[index] in doubtful),
+                + f" If it is a class, set {AS_WRITTEN}."
+                * (cells[index] in doubtful),
             )
         sheet = _without(sheet, gaps, name, notes)
     return sheet

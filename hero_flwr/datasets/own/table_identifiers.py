@@ -10,7 +10,9 @@ from hero_flwr.datasets.own.table_sheet import Sheet, column_name
 MANY_ROWS = 50
 """In fewer rows, the values of a real feature may all differ, or count upwards, by chance."""
 
-_PEOPLE = "patient|patienten|paciente|pat|pt|subject|subj|usubj|participant|person|respondent|customer|cust|user|member|"
+_PEOPLE = (
+    "patient|patienten|paciente|pat|pt|subject|subj|usubj|participant|person|respondent|customer|cust|user|member|"
+)
 _PEOPLE += "student|employee|emp|passenger|donor|individual|animal|speaker"
 _THINGS = (
     f"{_PEOPLE}|record|rec|case|sample|specimen|study|visit|encounter|admission|hadm|stay|chart|row|obs|observation|"
@@ -44,8 +46,8 @@ def is_identifier(sheet: Sheet, name: str) -> bool:
     if any(map(_CERTAIN.fullmatch, spellings)):
         return len(values) > 2
     if any(map(_NUMBERED.fullmatch, spellings)) and len(values) >= 10:
-        are_labels = all(any(map(str.isdigit, value)) for value in values) or names_people(sheet, name)
-        if are_labels and name not in ("subject", "animal") or _are_codes(values) or all(map(_WHOLE.fullmatch, values)):
+        may_be_names = names_people(sheet, name) and name not in ("subject", "animal")  # those have kinds, too
+        if may_be_names or all(any(map(str.isdigit, value)) for value in values):
             return len(values) >= len(cells) / 2 or names_people(sheet, name)
     if len(values) < max(10, 0.95 * len(cells)):
         return False

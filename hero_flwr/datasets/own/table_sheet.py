@@ -257,7 +257,9 @@ def _named(
     for position, (name, cells) in enumerate(zip(header, columns, strict=False), 1):
         if not _UNNAMED.fullmatch(name):
             if uses[name] > 1:
-                raise InputError(f"{path}{f', row {start},' if start else ''} has {uses[name]} columns named {name}. Rename one.")
+                raise InputError(
+                    f"{path}{f', row {start},' if start else ''} has {uses[name]} columns named {name}. Rename one."
+                )
             named[name] = cells
         elif not named and all(cells) and (all(map(str.isdecimal, cells)) or len(set(cells)) == len(cells)):
             notes.append(f"Column {position} has no name and is left out as an index.")

@@ -14,7 +14,9 @@ CHECKED_ROWS = 20
 CHECKED_COLUMNS = 8
 """The arithmetic is checked in this many of the rows that have a word, and in this many of their numbers."""
 
-_SUMS = r"(?:sub|grand|sous)[- ]?totals?|totals?|totale|totaal|sum|\w*summe|gesamt\w*|ergebnis|итого|小计|合计|小計|合計"
+_SUMS = (
+    r"(?:sub|grand|sous)[- ]?totals?|totals?|totale|totaal|sum|\w*summe|gesamt\w*|ergebnis|итого|小计|合计|小計|合計"
+)
 _WORD = re.compile(rf"\b({_SUMS}|average|avg|mean|mittelwert)\b", re.IGNORECASE)
 _LETTER = re.compile(r"[^\W\d_eE]")
 
