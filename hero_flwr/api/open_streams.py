@@ -56,4 +56,4 @@ def dataset_of(stream: Stream, moved_to: Path | None) -> Dataset:
 
 @lru_cache(MOST_OPEN)
 def _dataset(settings: str, fingerprint: str) -> Dataset:
-    return datasets.load(DatasetSettings.model_validate_json(settings))
+    return datasets.load_recorded(DatasetSettings.model_validate_json(settings), fingerprint)

@@ -34,6 +34,11 @@ def setting(default: Any, description: str, *, source: str | None = None, **limi
     return Field(default, description=description, json_schema_extra={"source": source}, **limits)
 
 
+def added_setting(default: Any, description: str, **limits: Any) -> Any:
+    """A `setting` that is written nowhere at its default, so that runs stored without it keep their identity."""
+    return setting(default, description, exclude_if=lambda value: value == default, **limits)
+
+
 def source_of(field: FieldInfo) -> str | None:
     extra = field.json_schema_extra
     return str(extra["source"]) if isinstance(extra, dict) and extra.get("source") else None

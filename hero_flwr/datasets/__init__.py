@@ -5,6 +5,6 @@ To add a dataset, add a module that defines `READERS` to `builtin` or `own`.
 """
 
 from hero_flwr.datasets.base import Dataset, Download, Inputs, Reader, Source
-from hero_flwr.datasets.registry import load, reader_for, readers, resolve
+from hero_flwr.datasets.registry import load, load_recorded, reader_for, readers, resolve
 
-__all__ = ["Dataset", "Download", "Inputs", "Reader", "Source", "load", "reader_for", "readers", "resolve"]
+__all__ = ["Dataset", "Download", "Inputs", "Reader", "Source", "load", "load_recorded", "reader_for", "readers", "resolve"]

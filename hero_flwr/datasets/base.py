@@ -1,7 +1,7 @@
 """What a reader is given and what it returns."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,8 @@ class Inputs:
     shape: tuple[int, ...]
     classes: int
     vocabulary: int = 0
+    label_matrix: bool = False
+    """Whether samples that are not molecules have several labels each."""
 
     @property
     def is_graph(self) -> bool:
@@ -35,8 +37,8 @@ class Inputs:
 
     @property
     def multilabel(self) -> bool:
-        """Whether `classes` counts assays, for each of which a sample has the label 1, 0 or −1 (missing)."""
-        return self.modality == "molecule"
+        """Whether `classes` counts labels or assays, for each of which a sample has 1, 0 or −1 (missing)."""
+        return self.modality == "molecule" or self.label_matrix
 
     @property
     def metric(self) -> str:
@@ -52,7 +54,8 @@ class Dataset:
     """All samples in one index space: the first `train` are the training split, the rest the test split.
 
     Images are [N, C, H, W]. A model sees `(x - mean) / std`, taken along the first axis of a sample, after
-    uint8 images have been scaled to [0, 1]. Token ids reach it as they are.
+    uint8 images have been scaled to [0, 1]. Token ids reach it as they are. `y` is each sample's class or, for
+    multi-label data, [N, labels] of 1, 0 and −1 (missing).
     """
 
     x: np.ndarray
@@ -71,6 +74,7 @@ class Dataset:
     """A table's columns or a vocabulary's tokens. Sites with their own files must agree on them."""
     notes: Sequence[str] = ()
     """What the reader decided or left out, shown to the user."""
+    warnings: Sequence[str] = ()
     graph: graphs.Graph = field(default_factory=dict)
     """For nodes and molecules: the arrays that `datasets.graphs` describes."""
     positions: np.ndarray | None = None
@@ -84,9 +88,8 @@ class Dataset:
 
     @property
     def inputs(self) -> Inputs:
-        return Inputs(
-            self.modality, tuple(self.graph.get("atoms", self.x).shape[1:]), len(self.class_names), self.vocabulary
-        )
+        shape, is_matrix = tuple(self.graph.get("atoms", self.x).shape[1:]), self.y.ndim == 2 and not self.graph
+        return Inputs(self.modality, shape, len(self.class_names), self.vocabulary, is_matrix)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -108,6 +111,10 @@ class Dataset:
         if classes > MAX_CLASSES:
             raise InputError(f"{origin} has {classes:,} classes; the limit is {MAX_CLASSES:,}. Check the labels.")
         graphs.check(self.modality, self.x, self.y, self.graph, classes, origin)
+        if self.inputs.label_matrix:
+            if self.y.shape[1] != classes or not np.isin(self.y, (graphs.MISSING, 0, 1)).all():
+                raise InputError(f"{origin}: y must be one class a sample, or {classes} columns of 1, 0 and -1.")
+            self.y = self.y.astype(np.int8)
         for what, names in (
             ("y", self.class_names),
             ("domains", self.domain_names),
@@ -180,3 +187,5 @@ class Reader:
     metric: str = "accuracy"
     origin: str = ""
     """Where to get files that are not downloaded, as a short phrase."""
+    earlier: Mapping[str, Any] = field(default_factory=dict)
+    """The options with which it reads files as it did before a correction, so that stored runs still open."""

@@ -14,6 +14,7 @@ import numpy as np
 from hero_flwr import files
 from hero_flwr.datasets.base import KEPT, Dataset
 from hero_flwr.datasets.graphs import ARRAYS
+from hero_flwr.datasets.io import listed_files
 from hero_flwr.datasets.io.archives import walk_names
 from hero_flwr.errors import InputError
 
@@ -89,6 +90,7 @@ def _build(folder: Path, partial: Path, read: Callable[[Path], Dataset], is_priv
             np.save(partial / f"graph-{name}.npy", array, allow_pickle=False)
         plain = {name: np.asarray(value).tolist() for name, value in fields.items() if value is not None}
         files.write_json(partial / "dataset.json", {**plain, "fingerprint": fingerprint})
+        listed_files.keep(scratch, partial)
         shutil.rmtree(scratch)
         partial.rename(folder)
     finally:
@@ -115,6 +117,7 @@ def _is_whole_file(array: object, scratch: Path) -> bool:
 
 def _open(folder: Path) -> Dataset:
     fields = files.read(folder / "dataset.json")
+    listed_files.require_unchanged(folder)
     fingerprint = fields.pop("fingerprint")
     for name in _ARRAYS:
         if name in ("x", "y") or (folder / f"{name}.npy").exists():

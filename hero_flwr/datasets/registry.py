@@ -3,7 +3,7 @@
 import functools
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hero_flwr import lookup, user_code
@@ -51,6 +51,21 @@ def load(settings: DatasetSettings) -> Dataset:
         return _load(settings, code.digest(code.roots.keys() & {root}))
 
 
+def load_recorded(settings: DatasetSettings, fingerprint: str) -> Dataset:
+    """The data of a stored run or stream, even if it was made before its reader was corrected.
+
+    If no reading has the `fingerprint`, the result is that of `load`.
+    """
+    with suppress(InputError):
+        if (dataset := load(settings)).fingerprint == fingerprint:
+            return dataset
+    if earlier := reader_for(settings.name).earlier:
+        with suppress(InputError):
+            if (dataset := load(DatasetSettings(**{**earlier, **settings.model_dump()}))).fingerprint == fingerprint:
+                return dataset
+    return load(settings)
+
+
 def _load(settings: DatasetSettings, code_digest: str | None) -> Dataset:
     reader = reader_for(settings.name)
     options = _options(reader, settings)
@@ -59,6 +74,7 @@ def _load(settings: DatasetSettings, code_digest: str | None) -> Dataset:
             return _read(reader, Source(Path(scratch), options, Path(scratch)))
     path = _locate(reader, settings)
     key = [reader.version, options.model_dump(mode="json"), code_digest]
+    key += [str(path.parent.resolve())] * path.is_symlink()  # the files that a table lists lie beside the link
     with _explained(reader, path):
         return cache.cached(reader.name, path, key, lambda scratch: _read(reader, Source(path, options, scratch)))
 

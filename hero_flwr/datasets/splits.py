@@ -39,6 +39,13 @@ def hold_out(share: float, notes: list[str], *groups: np.ndarray | None) -> np.n
     return is_test
 
 
+def rarest_label(y: np.ndarray) -> np.ndarray:
+    """What stands for a class in multi-label data: a sample's rarest positive label, or one more id if it has none."""
+    positive = y == 1
+    by_rarity = np.argsort(positive.sum(axis=0), kind="stable")
+    return np.where(positive.any(axis=1), by_rarity[positive[:, by_rarity].argmax(axis=1)], len(by_rarity))
+
+
 def named_split(words: Sequence[str], notes: list[str]) -> np.ndarray | None:
     """The test mask that one of `SPLIT_WORDS` for each sample gives; None if all name the same split."""
     splits = [SPLIT_WORDS[word.casefold()] for word in words]

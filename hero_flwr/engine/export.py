@@ -96,7 +96,7 @@ def _final_clients(job: Job, checkpoint: dict[str, Any], site_kit: Path | None) 
     elif job.own_data:
         raise InputError("This run's models and data are at its sites. Export at a site, with --site and its kit.")
     else:
-        dataset = datasets.load(job.config.dataset)
+        dataset = datasets.load_recorded(job.config.dataset, stream.fingerprint)
         require_same_data(stream, dataset)
         views = (ClientStream(dataset, stream.plan, stream.shards, client) for client in range(stream.plan.clients))
         sites = [Site(job, view, job.folder / "state") for view in views]

@@ -52,6 +52,8 @@ class Method:
     graphs: Sequence[Literal["node", "molecule"]] = ()
     """The graph data that it works on; any other is refused. There a batch's `x` is no tensor, and a molecule's
     label is a row of assays."""
+    multilabel: bool = False
+    """Whether it works on tables, texts and images whose label is a row of 1, 0 and −1. One for molecules does."""
     adaptations: Mapping[str, str] = field(default_factory=dict)
     """By modality, the label of a form that is ours and not its authors'."""
     check: Callable[[Config, Any], None] | None = None

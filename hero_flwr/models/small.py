@@ -2,13 +2,26 @@
 
 import math
 
-from torch import nn
+from torch import Tensor, nn
 
 from hero_flwr.datasets import Inputs
 from hero_flwr.models.base import Architecture
 
 
+class TokenBag(nn.Module):
+    """A linear layer on a text's token counts, divided by the root of its length. The id 0 is padding."""
+
+    def __init__(self, vocabulary: int, width: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(vocabulary, width, padding_idx=0)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.embedding(tokens).sum(1) / (tokens != 0).sum(1, keepdim=True).clamp(min=1).sqrt()
+
+
 def mlp(inputs: Inputs) -> nn.Module:
+    if inputs.modality == "text":
+        return nn.Sequential(TokenBag(inputs.vocabulary, 128), nn.ReLU())
     return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(inputs.shape), 128), nn.ReLU())
 
 
@@ -34,7 +47,7 @@ def cnn_bn(inputs: Inputs) -> nn.Module:
 
 
 ARCHITECTURES = [
-    Architecture("mlp", mlp, "One hidden layer of 128 units", ("image", "sensor", "table")),
+    Architecture("mlp", mlp, "One hidden layer of 128 units", ("image", "sensor", "table", "text")),
     Architecture("cnn", cnn, "Two 5×5 convolutions and a dense layer of 512 units", ("image",)),
     Architecture("cnn-bn", cnn_bn, "Three strided 3×3 convolutions with BatchNorm, and 64 dense units", ("image",)),
 ]

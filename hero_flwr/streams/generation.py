@@ -22,7 +22,7 @@ def resolve(settings: StreamSettings, dataset: Dataset, scenario: str) -> Stream
     if settings.indices is not None or settings.partition == "indices":
         return resolve_tasks(indices.resolve(settings, dataset), len(dataset.class_names), len(domains), scenario)
     if dataset.inputs.multilabel:
-        molecules.check(settings, scenario)
+        molecules.check(settings, scenario := molecules.own_scenario(dataset, scenario))
         domains = molecules.domain_names(dataset, settings)
     partition = settings.partition or ("dirichlet" if dataset.clients is None else "natural")
     clients, pooled = settings.clients or 10, partition not in ("dirichlet", "natural")

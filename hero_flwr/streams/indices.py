@@ -63,7 +63,7 @@ def check(lists: Any, origin: str) -> None:
 def samples_of(dataset: Dataset) -> np.ndarray:
     """For each index that a partition may use, its sample in `dataset`, or −1 if the reader left it out."""
     if dataset.inputs.multilabel:
-        raise InputError("stream.indices needs one class for each sample, and molecules have assays. Unset it.")
+        raise InputError("stream.indices needs one class for each sample, and this data is multi-label. Unset it.")
     if dataset.positions is not None:
         return dataset.positions
     if any(note.startswith(NO_SPLIT) for note in dataset.notes):

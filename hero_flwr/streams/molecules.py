@@ -1,4 +1,7 @@
-"""Molecules have no single class and no domains. This gives them both, so that they are dealt like any data."""
+"""Molecules have no single class and no domains. This gives them both, so that they are dealt like any data.
+
+Other multi-label data gets only the class: its rarest positive label.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,7 +10,7 @@ import numpy as np
 
 from hero_flwr.config import StreamSettings
 from hero_flwr.datasets import Dataset
-from hero_flwr.datasets.splits import hold_out
+from hero_flwr.datasets.splits import hold_out, rarest_label
 from hero_flwr.errors import InputError
 from hero_flwr.streams import dirichlet, scaffolds
 
@@ -15,6 +18,7 @@ DOMAINS = 5
 BUCKETS = 10
 """In each domain, this many groups of similar scaffolds stand in for the classes of eq. 7."""
 TEST_SHARE = 0.2
+NEEDS_CLASSES = "needs one class for each sample, and this data is multi-label"
 
 
 @dataclass(frozen=True)
@@ -28,10 +32,17 @@ class PseudoLabelled:
     is_test: np.ndarray
 
     def audit(self) -> dict[str, Any]:
+        if not self.dataset.graph:
+            return {}
         assert self.dataset.domains is not None
         held = self.dataset.graph["scaffolds"][self.dealt]
         parts = [held[members] for members in dirichlet.members(self.dataset.domains[self.dealt])]
         return {"domains": [{"molecules": len(part), "scaffolds": len(np.unique(part))} for part in parts]}
+
+
+def own_scenario(dataset: Dataset, scenario: str) -> str:
+    """The default scenario, given the reader's. Tasks of classes need one class for each sample."""
+    return "static" if dataset.inputs.label_matrix and scenario == "class-il" else scenario
 
 
 def check(settings: StreamSettings, scenario: str) -> None:
@@ -43,11 +54,13 @@ def check(settings: StreamSettings, scenario: str) -> None:
         ("train_per_class", settings.train_per_class, "Unset it"),
     ):
         if is_set:
-            raise InputError(f"stream.{key} needs one class for each sample, and molecules have assays. {fix}.")
+            raise InputError(f"stream.{key} {NEEDS_CLASSES}. {fix}.")
 
 
 def domain_names(dataset: Dataset, settings: StreamSettings) -> list[str]:
     """The data's own domains, or else G = `stream.tasks` groups of scaffolds."""
+    if dataset.inputs.label_matrix:
+        return list(dataset.domain_names)
     count = 1 if settings.scenario == "static" else settings.tasks or DOMAINS
     return list(dataset.domain_names) or [f"scaffolds {number}" for number in range(count)]
 
@@ -57,10 +70,14 @@ def has_official_split(dataset: Dataset, settings: StreamSettings) -> bool:
 
     Clients that the data names keep their own test molecules.
     """
-    return dataset.inputs.multilabel and settings.partition == "dirichlet" and dataset.train < len(dataset.y)
+    return dataset.modality == "molecule" and settings.partition == "dirichlet" and dataset.train < len(dataset.y)
 
 
 def pseudo_label(dataset: Dataset, settings: StreamSettings) -> PseudoLabelled:
+    if dataset.inputs.label_matrix:
+        everything = np.arange(len(dataset.y))
+        labelled = replace(dataset, y=rarest_label(dataset.y), class_names=[*dataset.class_names, ""])
+        return PseudoLabelled(labelled, everything, everything >= dataset.train)
     count = dataset.train if has_official_split(dataset, settings) else len(dataset.y)
     held, bits = dataset.graph["scaffolds"][:count], scaffolds.fingerprints(dataset.graph["scaffold_bits"])
     names = domain_names(dataset, settings)

@@ -84,9 +84,9 @@ def test_a_stream_of_molecules_is_saved_with_its_metric_and_skewed_by_alpha(tmp_
     ("keys", "message"),
     [
         ({"stream.tasks": 9}, "8 scaffolds, too few for 9 domains"),
-        ({"stream.scenario": "class-il"}, "molecules have assays"),
-        ({"stream.partition": "pathological"}, "molecules have assays"),
-        ({"stream.train_per_class": 3}, "molecules have assays"),
+        ({"stream.scenario": "class-il"}, "is multi-label"),
+        ({"stream.partition": "pathological"}, "is multi-label"),
+        ({"stream.train_per_class": 3}, "is multi-label"),
     ],
 )
 def test_streams_that_molecules_cannot_give_are_refused(tmp_path, keys, message):

@@ -1,4 +1,4 @@
-"""CIFAR-10 and CIFAR-100, from the Python pickles. A subset in the same layout is read as well."""
+"""CIFAR-10 and CIFAR-100, from the Python pickles or from class folders. A subset in the same layout is read as well."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,14 +8,31 @@ from typing import Any
 import numpy as np
 
 from hero_flwr.datasets.base import Dataset, Download, Reader, Source
+from hero_flwr.datasets.builtin.as_class_folders import read_class_folders
 from hero_flwr.datasets.io.archives import find, read_bytes
 from hero_flwr.datasets.io.pickles import unpickle
 from hero_flwr.errors import InputError
 
+_CLASSES = {
+    "label": "airplane automobile bird cat deer dog frog horse ship truck",
+    "fine_label": """
+        apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy bridge bus butterfly camel can
+        castle caterpillar cattle chair chimpanzee clock cloud cockroach couch crab crocodile cup dinosaur dolphin
+        elephant flatfish forest fox girl hamster house kangaroo keyboard lamp lawn_mower leopard lion lizard
+        lobster man maple_tree motorcycle mountain mouse mushroom oak_tree orange orchid otter palm_tree pear
+        pickup_truck pine_tree plain plate poppy porcupine possum rabbit raccoon ray road rocket rose sea seal shark
+        shrew skunk skyscraper snail snake spider squirrel streetcar sunflower sweet_pepper table tank telephone
+        television tiger tractor train trout tulip turtle wardrobe whale willow_tree wolf woman worm
+    """,
+}
+
 
 def read(meta: str, batches: Sequence[str], label: str, folder_name: str, source: Source) -> Dataset:
     """The last of `batches` is the test split."""
-    meta_file = find(source.path, meta, source.scratch, prefer=folder_name)
+    try:
+        meta_file = find(source.path, meta, source.scratch, prefer=folder_name)
+    except FileNotFoundError as missing:
+        return read_class_folders(source, missing, _CLASSES[label].split(), 32)
     images, labels = [], []
     for batch in batches:
         path = find(meta_file.parent, batch, source.scratch)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from hero_flwr.datasets.base import Dataset, Download, Reader, Source
+from hero_flwr.datasets.builtin.as_class_folders import read_class_folders
 from hero_flwr.datasets.image_sets import ImageOptions, image_set
 from hero_flwr.datasets.io.file_index import IMAGE, FileIndex, look_up_all
 from hero_flwr.datasets.io.matlab import read_variable
@@ -32,7 +33,10 @@ CLASSES = [name.strip() for name in _NAMES.split(",")]
 
 def read(source: Source) -> Dataset:
     contents, notes = FileIndex(source), list[str]()
-    labels, sets = _numbers(contents.file("imagelabels.mat"), "labels", len(CLASSES)), contents.file("setid.mat")
+    try:
+        labels, sets = _numbers(contents.file("imagelabels.mat"), "labels", len(CLASSES)), contents.file("setid.mat")
+    except FileNotFoundError as missing:
+        return read_class_folders(source, missing, CLASSES, source.options.size, first=1)
     splits = {number: split for key, split in _SPLITS.items() for number in _numbers(sets, key, len(labels))}
     numbers = sorted(splits)
     found = contents.require("images such as image_00001.jpg", rf"(?=(image_[0-9]{{5}})\.){IMAGE}")

@@ -1,4 +1,4 @@
-"""MNIST and Fashion-MNIST, from IDX files."""
+"""MNIST and Fashion-MNIST, from IDX files or from class folders."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hero_flwr.datasets.base import Dataset, Download, Reader, Source
+from hero_flwr.datasets.builtin.as_class_folders import read_class_folders
 from hero_flwr.datasets.io.archives import find, read_bytes
 from hero_flwr.errors import InputError
 
@@ -22,7 +23,10 @@ CLASSES = {"mnist": list("0123456789"), "fashion-mnist": _CLOTHES}
 
 
 def read(name: str, class_names: Sequence[str], source: Source) -> Dataset:
-    (train_x, train_y), (test_x, test_y) = read_splits(source, name, "train", "t10k")
+    try:
+        (train_x, train_y), (test_x, test_y) = read_splits(source, name, "train", "t10k")
+    except FileNotFoundError as missing:
+        return read_class_folders(source, missing, class_names, 28, channels=1)
     images = np.concatenate([train_x, test_x])[:, None]
     return Dataset(images, np.concatenate([train_y, test_y]), len(train_y), class_names, "image", [0.5], [0.5])
 

@@ -10,13 +10,21 @@ from hero_flwr.datasets.base import Dataset, Modality, Reader, Source
 from hero_flwr.datasets.io.archives import MAX_READ_BYTES
 from hero_flwr.datasets.io.listings import only_file
 from hero_flwr.datasets.names import numbered, trimmed
-from hero_flwr.datasets.splits import hold_out, moments, share_setting, train_first
+from hero_flwr.datasets.split_names import split_name
+from hero_flwr.datasets.splits import hold_out, moments, rarest_label, share_setting, train_first
 from hero_flwr.errors import InputError, listing
 
 MAX_VOCABULARY = 1_000_000
 _PER_SAMPLE = ("x", "y", "clients", "domains")
 _KNOWN = {"class_names", *(f"{name}{split}" for name in _PER_SAMPLE for split in ("", "_train", "_test"))}
 _CHANNELS = (1, 3, 4)
+_ROLES = {
+    **dict.fromkeys(("", "x", "images", "data", "features", "inputs"), "x"),
+    **dict.fromkeys(("y", "label", "labels", "target", "targets"), "y"),
+    "clients": "clients",
+    "domains": "domains",
+}
+_ENDS = {"train": "_train", "validation": "_val", "test": "_test"}
 
 Arrays = dict[str, np.ndarray]
 
@@ -37,15 +45,25 @@ def read(source: Source, keep_form: bool = False) -> Dataset:
     options: NpzOptions = source.options
     notes: list[str] = []
     path = only_file(source, (".npz",))
-    arrays = _arrays(path, notes)
+    arrays = _with_validation(path, _arrays(path, notes), notes)
     parts, is_test = _joined(path, arrays)
-    y, class_names = _classes(path, parts["y"], arrays.get("class_names"))
+    parts |= {key: arrays[key] for key in arrays.keys() & {"class_names"}}
+    return from_arrays(path, parts, is_test, options, notes, keep_form)
+
+
+def from_arrays(
+    path: Path, parts: Arrays, is_test: np.ndarray | None, options: NpzOptions, notes: list[str], keep_form: bool = False
+) -> Dataset:
+    """`parts` holds `x` and `y`, and perhaps `clients`, `domains` and `class_names`."""
+    y, class_names = classes(path, parts["y"], parts.get("class_names"))
+    if y.ndim == 2:
+        notes.append(f"Each sample has {y.shape[1]} labels of 0 or 1, so the data is multi-label and scored by AP.")
     (clients, client_names), (domains, domain_names) = (
         numbered(_names(path, key, parts[key])) if key in parts else (None, []) for key in _PER_SAMPLE[2:]
     )
     has_split = is_test is not None
     if is_test is None:
-        is_test = hold_out(options.test_share, notes, y, clients, domains)
+        is_test = hold_out(options.test_share, notes, y if y.ndim == 1 else rarest_label(y), clients, domains)
     order, train = train_first(is_test)
     modality = options.modality or _modality(path, parts["x"], options)
     x = _samples(path, parts["x"], modality, options)[order]
@@ -83,12 +101,15 @@ def _arrays(path: Path, notes: list[str]) -> Arrays:
         if sum(member.file_size for member in archive.infolist()) > MAX_READ_BYTES:
             raise InputError(f"{path} unpacks to over the limit of {MAX_READ_BYTES >> 30} GiB. Use a part of it.")
         members = {name.lower().removesuffix(".npy"): name for name in archive.namelist()}
-        if not ({"x", "y"} <= members.keys() or {"x_train", "y_train"} <= members.keys()):
+        known = _KNOWN
+        if not _has_samples(members):
+            members, known = _renamed(path, members), _KNOWN | {f"{key}_val" for key in _PER_SAMPLE}
+        if not _has_samples(members):
             raise InputError(
-                f"{path} holds {listing(list(members)) or 'nothing'}. It needs x and y, or x_train, y_train, "
-                "x_test and y_test. For the files that PFLlib writes, set dataset.name=pfllib."
+                f"{path} holds {listing([name.removesuffix('.npy') for name in members.values()]) or 'nothing'}. It needs x and y, or x_train, y_train, "
+                "x_test and y_test, or MedMNIST's keys. For the files that PFLlib writes, set dataset.name=pfllib."
             )
-        for key in sorted(members.keys() & _KNOWN):
+        for key in sorted(members.keys() & known):
             try:
                 with archive.open(members[key]) as file:
                     arrays[key] = np.atleast_1d(np.lib.format.read_array(file, allow_pickle=False))
@@ -97,9 +118,41 @@ def _arrays(path: Path, notes: list[str]) -> Arrays:
                     f"{path}: {key} is not a plain array ({error}). "
                     "Save it again, after astype(float) for numbers or astype(str) for names."
                 ) from None
-    if unused := sorted(members.keys() - _KNOWN):
+    if unused := sorted(members.keys() - known):
         notes.append(f"Arrays left out: {listing(unused)}.")
     return arrays
+
+
+def _has_samples(members: dict[str, str]) -> bool:
+    return {"x", "y"} <= members.keys() or {"x_train", "y_train"} <= members.keys()
+
+
+def _renamed(path: Path, members: dict[str, str]) -> dict[str, str]:
+    """Under our keys: MedMNIST's `train_images` is `x_train`, and its `val_labels` is `y_val`."""
+    renamed: dict[str, str] = {}
+    for key, member in members.items():
+        named = split_name(member.removesuffix(".npy"))
+        # `split_name` drops words such as `images` and `data`, so nothing is left of the samples' name.
+        if role := _ROLES.get(named.rest if named else key):
+            key = role + (_ENDS[named.split] if named else "")
+        if renamed.setdefault(key, member) != member:
+            raise InputError(f"{path} holds {renamed[key]} and {member}, and either could be {key}. Keep one.")
+    return renamed
+
+
+def _with_validation(path: Path, arrays: Arrays, notes: list[str]) -> Arrays:
+    """Validation samples join the training split, or are the test split if there is no other."""
+    given = {key.removesuffix("_val"): arrays.pop(key) for key in list(arrays) if key.endswith("_val")}
+    if not given:
+        return arrays
+    as_test = {f"{key}_test": array for key, array in given.items()}
+    is_test = "x_test" not in arrays
+    try:
+        joined, _ = _joined(path, {key: array for key, array in arrays.items() if key.endswith("_train")} | as_test)
+    except InputError as error:
+        raise InputError(str(error).replace("_test", "_val")) from None
+    notes.append(f"The {len(given['x']):,} validation samples are used for {'testing' if is_test else 'training'}.")
+    return arrays | (as_test if is_test else {f"{key}_train": array for key, array in joined.items()})
 
 
 def _joined(path: Path, arrays: Arrays) -> tuple[Arrays, np.ndarray | None]:
@@ -140,10 +193,13 @@ def _kind(key: str, array: np.ndarray) -> object:
     return (key == "x" and array.dtype == np.uint8) if array.dtype.kind in "biuf" else array.dtype.kind
 
 
-def _classes(path: Path, y: np.ndarray, given: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
+def classes(path: Path, y: np.ndarray, given: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
+    """Each sample's class, or its row of labels if `y` is a matrix of 0 and 1 that is not one-hot, and their names."""
     is_matrix = y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf"
     if is_matrix and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
         y = y.argmax(axis=1)
+    elif is_matrix and np.isin(y, (0, 1)).all():
+        return y.astype(np.int8), _names(path, "class_names", np.arange(y.shape[1]) if given is None else given)
     labels = _names(path, "y", y)
     if given is None:
         return numbered(labels)
@@ -235,7 +291,7 @@ READERS = [
         "npz",
         read,
         "Your own arrays in a NumPy .npz file",
-        layout="an .npz file with x and y, or with x_train, y_train, x_test and y_test",
+        layout="an .npz file with x and y, or with x_train, y_train, x_test and y_test, or one of MedMNIST",
         options=NpzOptions,
         version=2,
     )

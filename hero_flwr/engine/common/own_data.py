@@ -20,7 +20,7 @@ def site_stream(config: Config, dataset: Dataset, scenario: str, client: int) ->
     count = len(dataset.y)
     is_test = np.arange(count) >= dataset.train
     if dataset.inputs.multilabel:  # a site sees no other's scaffolds, so it groups its own
-        molecules.check(config.stream, scenario)
+        molecules.check(config.stream, scenario := molecules.own_scenario(dataset, scenario))
         stand_in = molecules.pseudo_label(renamed, config.stream)
         grouped, is_test = stand_in.dataset, stand_in.is_test
     facts = OwnData(

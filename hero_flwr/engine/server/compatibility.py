@@ -88,6 +88,8 @@ def _holds(need: str, sites: Sequence[Description]) -> bool:
 
 
 def _takes(method: Method, sites: Sequence[Description]) -> bool:
+    if sites[0].inputs.label_matrix:
+        return method.multilabel or "molecule" in method.graphs
     return not sites[0].inputs.is_graph or sites[0].inputs.modality in method.graphs
 
 
@@ -99,6 +101,12 @@ def _fitting(sites: Sequence[Description]) -> list[str]:
 def _check_graphs(job: Job, sites: Sequence[Description]) -> None:
     if not _takes(job.method, sites):
         inputs = sites[0].inputs
+        if inputs.label_matrix:
+            own = " If yours needs none, declare Method(multilabel=True)." * (job.method.name not in methods())
+            raise InputError(
+                f"{job.method.name} needs one class for each sample, and this data is multi-label. "
+                f"Use a method that would work: {', '.join(_fitting(sites))}.{own}"
+            )
         why = "have a label for each assay, not one class" if inputs.multilabel else "come as a graph, not as a tensor"
         own = f' If yours can, declare Method(graphs=["{inputs.modality}"]).' * (job.method.name not in methods())
         raise InputError(
