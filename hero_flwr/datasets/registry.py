@@ -51,7 +51,7 @@ def load(settings: DatasetSettings) -> Dataset:
         return _load(settings, code.digest(code.roots.keys() & {root}))
 
 
-def load_recorded(settings: DatasetSettings, fingerprint: str) -> Dataset:
+def load_matching(settings: DatasetSettings, fingerprint: str) -> Dataset:
     """The data of a stored run or stream, even if it was made before its reader was corrected.
 
     If no reading has the `fingerprint`, the result is that of `load`.
@@ -61,7 +61,7 @@ def load_recorded(settings: DatasetSettings, fingerprint: str) -> Dataset:
             return dataset
     if earlier := reader_for(settings.name).earlier:
         with suppress(InputError):
-            if (dataset := load(DatasetSettings(**{**earlier, **settings.model_dump()}))).fingerprint == fingerprint:
+            if (dataset := load(DatasetSettings(**{**settings.model_dump(), **earlier}))).fingerprint == fingerprint:
                 return dataset
     return load(settings)
 
