@@ -51,7 +51,7 @@ def load(settings: DatasetSettings) -> Dataset:
         return _load(settings, code.digest(code.roots.keys() & {root}))
 
 
-def load_matching(settings: DatasetSettings, fingerprint: str) -> Dataset:
+def load_recorded(settings: DatasetSettings, fingerprint: str) -> Dataset:
     """The data of a stored run or stream, even if it was made before its reader was corrected.
 
     If no reading has the `fingerprint`, the result is that of `load`.
@@ -61,7 +61,7 @@ def load_matching(settings: DatasetSettings, fingerprint: str) -> Dataset:
             return dataset
     if earlier := reader_for(settings.name).earlier:
         with suppress(InputError):
-            if (dataset := load(DatasetSettings(**{**settings.model_dump(), **earlier}))).fingerprint == fingerprint:
+            if (dataset := load(DatasetSettings(**{**earlier, **settings.model_dump()}))).fingerprint == fingerprint:
                 return dataset
     return load(settings)
 
@@ -74,7 +74,6 @@ def _load(settings: DatasetSettings, code_digest: str | None) -> Dataset:
             return _read(reader, Source(Path(scratch), options, Path(scratch)))
     path = _locate(reader, settings)
     key = [reader.version, options.model_dump(mode="json"), code_digest]
-    key += [str(path.parent.resolve())] * path.is_symlink()  # the files that a table lists lie beside the link
     with _explained(reader, path):
         return cache.cached(reader.name, path, key, lambda scratch: _read(reader, Source(path, options, scratch)))
 

@@ -26,13 +26,8 @@ _DAMAGED_WORKBOOK = (zipfile.BadZipFile, zlib.error, EOFError, SyntaxError, Look
 
 def read_parquet(path: Path, decimal: str | None) -> tuple[list[str], list[list[str]]]:
     """The columns' names, and their cells. A pandas index without a name has the name ''."""
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError:
-        raise InputError(
-            f"{path} needs pyarrow. Install the parquet extra: run `pip install '.[parquet]'` in hero_flwr's folder."
-        ) from None
+    import pyarrow.parquet
+
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             names, facts, size = file.schema_arrow.names, file.metadata, 0
@@ -55,7 +50,7 @@ def _arrow_cells(values: Any, decimal: str | None) -> list[str]:
 
     values = values.dictionary_decode() if types.is_dictionary(values.type) else values
     if types.is_floating(values.type) or types.is_decimal(values.type):
-        return [_number(cell or "", decimal) for cell in values.cast("string").to_pylist()]
+        return ["" if c in (None, "nan") else _number(c, decimal) for c in values.cast("string").to_pylist()]
     if types.is_temporal(values.type):
         unit = f" {values.type.unit}" if types.is_duration(values.type) else ""
         return [cell + unit if cell else "" for cell in values.cast("string").to_pylist()]
