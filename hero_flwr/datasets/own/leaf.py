@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.io.images import ENDINGS as IMAGE_ENDINGS
 from hero_flwr.datasets.io.listings import files_of_kind
@@ -17,7 +17,7 @@ from hero_flwr.datasets.names import natural_sorted, numbered, trimmed
 from hero_flwr.datasets.own import npz
 from hero_flwr.datasets.split_names import split_name
 from hero_flwr.datasets.splits import hold_out, named_split, share_setting
-from hero_flwr.datasets.tokens import free_text_set, words
+from hero_flwr.datasets.tokens import TextOptions, free_text_set, words
 from hero_flwr.errors import InputError, listing
 
 _STEPS = ("rem_user_data", "sampled_data", "all_data")
@@ -27,12 +27,11 @@ _FEMNIST = 28 * 28
 Users = dict[str, tuple[list[Any], list[Any]]]
 
 
-class LeafOptions(Settings):
+class LeafOptions(TextOptions):
     shape: list[int] | None = setting(
         None, "A sample's shape, such as [3, 32, 32]. Default: as stored, but 784 values from 0 to 1 are 28×28 pixels."
     )
-    vocabulary: int = setting(10_000, "For texts, the most token ids.", ge=4, le=npz.MAX_VOCABULARY)
-    length: int = setting(200, "For texts, the most tokens kept of each.", ge=2, le=1000)
+    labels_as_written: bool = npz.as_written_setting()
     test_share: float = share_setting()
 
 
@@ -143,7 +142,10 @@ def _of_texts(
 ) -> Dataset:
     """Windows of one length, each with the character that follows it, are read by character, and others by word."""
     by_character = len(set(map(len, texts))) == 1 and all(isinstance(y, str) and len(y) == 1 for y in labels)
-    y, class_names = numbered(labels) if by_character else npz.classes(source.path, np.array(labels), None)
+    if by_character:
+        y, class_names = numbered(labels)
+    else:
+        y, class_names = npz.classes(source.path, np.array(labels), None, source.options.labels_as_written, notes)
     clients, client_names = numbered(users)
     if is_test is None:
         is_test = hold_out(source.options.test_share, notes, y, clients)
@@ -170,6 +172,7 @@ def _of_numbers(
         modality="image" if is_image else "sensor" if x.ndim == 3 else "table",
         channels_last=x.ndim == 4 and x.shape[3] < x.shape[1],
         test_share=options.test_share,
+        labels_as_written=options.labels_as_written,
     )
     parts = {"x": x, "y": np.array(y), "clients": np.array(users)}
     dataset = npz.from_arrays(source.path, parts, is_test, as_arrays, notes)

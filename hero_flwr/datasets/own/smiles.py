@@ -1,6 +1,5 @@
 """A user's CSV or TSV file of molecules: a column of SMILES, and a column for each assay."""
 
-import re
 from collections import Counter
 from typing import Any, Literal
 
@@ -14,15 +13,11 @@ from hero_flwr.datasets.io.listings import only_file
 from hero_flwr.datasets.names import natural_sorted, numbered, plain
 from hero_flwr.datasets.own.table import ENDINGS, given_split, unify_spellings
 from hero_flwr.datasets.own.table_features import missing_markers
+from hero_flwr.datasets.own.table_multilabel import binary_label
 from hero_flwr.datasets.own.table_options import SheetOptions, one_or_several
 from hero_flwr.datasets.own.table_sheet import Sheet, read_sheet
 from hero_flwr.errors import InputError, listing
 
-_WORDS = {
-    **dict.fromkeys(("1", "true", "yes", "active", "positive"), 1),
-    **dict.fromkeys(("0", "false", "no", "inactive", "negative"), 0),
-}
-_NUMBER = re.compile(r"\+?0*([01])(?:[.,]0*)?(?:e[-+]?0+)?")
 
 
 class SmilesOptions(SheetOptions):
@@ -69,7 +64,7 @@ def _assays(sheet: Sheet, taken: set[str], options: SmilesOptions, notes: list[s
     for name in natural_sorted(set(asked or sheet.columns.keys() - taken) - ignored):
         cells = sheet.columns[name]
         counts = Counter(cells)
-        values = {cell: _label(plain(cell), markers) for cell in counts}
+        values = {cell: binary_label(plain(cell), markers) for cell in counts}
         odd = [cell for cell, value in values.items() if value is None]
         known = sum(counts[cell] for cell, value in values.items() if value in (0, 1))
         if not odd and (known or asked):
@@ -88,12 +83,6 @@ def _assays(sheet: Sheet, taken: set[str], options: SmilesOptions, notes: list[s
     if others:
         notes.append(f"Columns left out, since they do not hold 0s and 1s: {listing(others, 30)}.")
     return labels
-
-
-def _label(cell: str, markers: set[str]) -> int | None:
-    if cell in markers:
-        return graphs.MISSING
-    return _WORDS.get(match[1] if (match := _NUMBER.fullmatch(cell)) else cell)
 
 
 def _molecules(
