@@ -28,6 +28,8 @@ class Inputs:
     shape: tuple[int, ...]
     classes: int
     vocabulary: int = 0
+    label_matrix: bool = False
+    """Whether samples that are not molecules have several labels each."""
 
     @property
     def is_graph(self) -> bool:
@@ -35,8 +37,8 @@ class Inputs:
 
     @property
     def multilabel(self) -> bool:
-        """Whether `classes` counts assays, for each of which a sample has the label 1, 0 or −1 (missing)."""
-        return self.modality == "molecule"
+        """Whether `classes` counts labels or assays, for each of which a sample has 1, 0 or −1 (missing)."""
+        return self.modality == "molecule" or self.label_matrix
 
     @property
     def metric(self) -> str:
@@ -52,7 +54,8 @@ class Dataset:
     """All samples in one index space: the first `train` are the training split, the rest the test split.
 
     Images are [N, C, H, W]. A model sees `(x - mean) / std`, taken along the first axis of a sample, after
-    uint8 images have been scaled to [0, 1]. Token ids reach it as they are.
+    uint8 images have been scaled to [0, 1]. Token ids reach it as they are. `y` is each sample's class or, for
+    multi-label data, [N, labels] of 1, 0 and −1 (missing).
     """
 
     x: np.ndarray
@@ -92,9 +95,8 @@ class Dataset:
 
     @property
     def inputs(self) -> Inputs:
-        return Inputs(
-            self.modality, tuple(self.graph.get("atoms", self.x).shape[1:]), len(self.class_names), self.vocabulary
-        )
+        shape, is_matrix = tuple(self.graph.get("atoms", self.x).shape[1:]), self.y.ndim == 2 and not self.graph
+        return Inputs(self.modality, shape, len(self.class_names), self.vocabulary, is_matrix)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -116,6 +118,10 @@ class Dataset:
         if classes > MAX_CLASSES:
             raise InputError(f"{origin} has {classes:,} classes; the limit is {MAX_CLASSES:,}. Check the labels.")
         graphs.check(self.modality, self.x, self.y, self.graph, classes, origin)
+        if self.inputs.label_matrix:
+            if self.y.shape[1] != classes or not np.isin(self.y, (graphs.MISSING, 0, 1)).all():
+                raise InputError(f"{origin}: y must be one class a sample, or {classes} columns of 1, 0 and -1.")
+            self.y = self.y.astype(np.int8)
         for what, names in (
             ("y", self.class_names),
             ("domains", self.domain_names),
