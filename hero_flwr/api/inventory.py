@@ -25,25 +25,17 @@ def catalogue(kind: str) -> list[dict[str, Any]]:
 
 @file_errors()
 def data(name: str, path: Folder | None = None, **options: Any) -> dict[str, Any]:
-    """Prepare a dataset, downloading it if it is public and has no `path`, and describe it."""
+    """Prepare a dataset, downloading it if it is public and has no `path`, and describe it.
+
+    The result has the sizes of the splits, the `features` and their `encodings`, the `class_counts`, `client_counts`
+    and `domain_counts`, the `majority_baseline` in percent, `notes` on what was left out, and `warnings`.
+    """
     from hero_flwr import datasets
+    from hero_flwr.api.data_summary import summary
 
     given = {**options, "name": name, "path": None if path is None else os.fspath(path)}
     settings = datasets.resolve(validate(DatasetSettings, given, "dataset."))
-    dataset = datasets.load(settings)
-    return {
-        "name": settings.name,
-        "train": dataset.train,
-        "test": len(dataset.y) - dataset.train,
-        "classes": len(dataset.class_names),
-        "modality": dataset.modality,
-        "shape": list(dataset.inputs.shape),
-        "clients": len(dataset.client_names),
-        "domains": len(dataset.domain_names),
-        "class_names": list(dataset.class_names),
-        "fingerprint": dataset.fingerprint,
-        "notes": list(dataset.notes),
-    }
+    return {"name": settings.name, **summary(datasets.load(settings))}
 
 
 def _options(kind: type[Settings]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import typer
 import hero_flwr
 from hero_flwr import api
 from hero_flwr.cli import deploy, sweep
+from hero_flwr.cli.data_summary import print_summary
 from hero_flwr.cli.shared import (
     Arguments,
     AsJson,
@@ -143,11 +144,8 @@ def data(
     facts = api.data(given.pop("name", name), given.pop("path", path), **given)
     if as_json:
         print(json.dumps(facts, indent=2))
-        return
-    print_table(
-        ["Dataset", facts["name"]], [item for item in facts.items() if item[0] not in ("name", "class_names", "notes")]
-    )
-    print(*facts["notes"], sep="\n")
+    else:
+        print_summary(facts)
 
 
 @app.command("list")

@@ -66,14 +66,16 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], number
 def print_results(rows: Sequence[Mapping[str, Any]], report: Path) -> None:
     from hero_flwr.reports.formats import number, score_names, size, title
 
-    def cells(row: Mapping[str, Any]) -> list[str]:
-        scores = [number(row[key]) for key in ("afa", "af", "b10", "accuracy")]
+    def cells(row: Mapping[str, Any], keys: Iterable[str]) -> list[str]:
+        scores = [number(row.get(key)) for key in keys]
         return [title(row), *scores, size(row["payload_bytes_up"]), size(row["payload_bytes_down"])]
 
     for metric in dict.fromkeys(row["metric"] for row in rows):
-        chosen = (row for row in rows if row["metric"] == metric)
-        names = ["AFA", "AF", "B10", score_names(metric)["accuracy"]]
-        print_table(["Method", *names, "Up", "Down"], map(cells, chosen), numbers_from=1)
+        chosen = [row for row in rows if row["metric"] == metric]
+        names = {"afa": "AFA", "af": "AF", "b10": "B10", "accuracy": score_names(metric)["accuracy"]}
+        if any(row.get("majority_baseline") for row in chosen):
+            names["majority_baseline"] = "Majority"
+        print_table(["Method", *names.values(), "Up", "Down"], (cells(row, names) for row in chosen), numbers_from=1)
     print(f"\nReport: {report.absolute()}")
 
 

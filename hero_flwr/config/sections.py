@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal
 
-from pydantic import ConfigDict, SerializerFunctionWrapHandler, model_serializer
+from pydantic import ConfigDict, SerializerFunctionWrapHandler, field_validator, model_serializer
 
 from hero_flwr.config.base import Settings, setting
 
@@ -18,6 +18,7 @@ NAMED_SETTINGS: dict[str, tuple[float, float]] = {
     "joint-hard": (0.1, 1),
 }
 """HERO's (α, ρ) by name (section 4.1 and appendix K)."""
+MAX_TASKS = 200
 MAX_FACTOR = 1e30
 """Of a rate or a penalty. Optimizers scale it further, and it must stay within float32."""
 
@@ -49,7 +50,10 @@ class StreamSettings(Settings):
         None,
         "T. Default: 5 for `class-il`, or fewer so that each has two classes; all domains for `domain-il`; else 1.",
         ge=1,
-        le=200,
+        le=MAX_TASKS,
+    )
+    class_order: list[int | str] | list[list[int | str]] | None = setting(
+        None, "For `class-il`: all classes in order, or a list of tasks, by number or name. Default: shuffled."
     )
     clients: int | None = setting(None, "K. Default: the dataset's own clients, else 10.", ge=1, le=10_000)
     alpha: float = setting(1.0, "α of the Dirichlet split; smaller is more skewed.", ge=0.001, le=1_000_000)
@@ -70,6 +74,22 @@ class StreamSettings(Settings):
     skip: float = setting(0.0, "The share of the tasks that a client never sees.", ge=0, lt=1)
     slowdown: float = setting(1.0, "The stages that the slowest client spends on a task; the fastest 1.", ge=1, le=10)
 
+    @field_validator("class_order", mode="before")
+    @classmethod
+    def _lists_classes_or_tasks(cls, value: Any) -> Any:
+        if value is None:
+            return None
+        is_nested = isinstance(value, list) and value and all(isinstance(task, list) for task in value)
+        tasks = value if is_nested else [value]
+        if len(tasks) > MAX_TASKS:
+            raise ValueError(f"it may list at most {MAX_TASKS} tasks")
+        for task in tasks:
+            if not isinstance(task, list) or not task or any(isinstance(entry, list) for entry in task):
+                raise ValueError("it must list classes, as in [2,0,1], or tasks that are not empty, as in [[2,0],[1]]")
+            if any(isinstance(entry, bool) or not isinstance(entry, int | float | str) for entry in task):
+                raise ValueError("it must hold numbers or names; put names such as yes, no and null in quotes")
+        return value
+
     @property
     def stages(self) -> int:
         """As many as the slowest client needs. 0 while `tasks` is unset."""
@@ -83,7 +103,7 @@ class StreamSettings(Settings):
     @model_serializer(mode="wrap")
     def _without_unused_options(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """So that files, and the folder names hashed from settings, are those of releases that lack the options."""
-        unused = {*UNEVEN} - self.uneven.keys() | ({"indices"} if self.indices is None else set())
+        unused = {*UNEVEN} - self.uneven.keys() | {k for k in ("indices", "class_order") if getattr(self, k) is None}
         return {key: value for key, value in dump(self).items() if key not in unused}
 
 

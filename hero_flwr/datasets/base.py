@@ -71,6 +71,8 @@ class Dataset:
     """A table's columns or a vocabulary's tokens. Sites with their own files must agree on them."""
     notes: Sequence[str] = ()
     """What the reader decided or left out, shown to the user."""
+    warnings: Sequence[str] = field(default=(), kw_only=True)
+    """What may make a score misleading. It is shown before a run, and kept in the report."""
     graph: graphs.Graph = field(default_factory=dict)
     """For nodes and molecules: the arrays that `datasets.graphs` describes."""
     positions: np.ndarray | None = None
@@ -136,10 +138,11 @@ def _chunks(array: np.ndarray) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class Download:
-    """A public file. `checksum` is `md5:...` or `sha256:...`."""
+    """A public file. `checksum` is `md5:...` or `sha256:...`, and `mirrors` are other addresses of the same bytes."""
 
     url: str
     checksum: str
+    mirrors: Sequence[str] = ()
 
     @property
     def filename(self) -> str:

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -31,11 +32,20 @@ def objects_folder() -> Path:
     return cache_folder() / "objects"
 
 
+def downloads_folder() -> Path:
+    """Where public files are kept. What is prepared from any other place can be read by its owner alone."""
+    return cache_folder() / "downloads"
+
+
 def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) -> Dataset:
     """The dataset at `path`, read again only if `key` or a file's size or time has changed."""
     name, path = re.sub(r"[^A-Za-z0-9-]", "_", name), path.resolve()
     folder = cache_folder() / "datasets" / f"{name}-{_digest(key, path)}"
     partial = folder.with_name(f"{name}-{files.digest([key, str(path)])}{files.PARTIAL}")  # also after a file is mended
+    is_private = not path.is_relative_to(downloads_folder().resolve())
+    if is_private:
+        with suppress(OSError):  # it is absent, or not ours to change
+            _restrict(folder)  # an earlier release may have left it open to others
     try:
         return _open(folder)
     except (InputError, OSError, ValueError, EOFError):
@@ -52,7 +62,7 @@ def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) 
         try:
             return _open(folder)  # another process may have made it while this one waited
         except (InputError, OSError, ValueError, EOFError):
-            _build(folder, partial, read, is_private=path.is_relative_to(objects_folder().resolve()))
+            _build(folder, partial, read, is_private)
     return _open(folder)
 
 
@@ -90,9 +100,17 @@ def _build(folder: Path, partial: Path, read: Callable[[Path], Dataset], is_priv
         plain = {name: np.asarray(value).tolist() for name, value in fields.items() if value is not None}
         files.write_json(partial / "dataset.json", {**plain, "fingerprint": fingerprint})
         shutil.rmtree(scratch)
+        if is_private:
+            _restrict(partial)
         partial.rename(folder)
     finally:
         _clear(partial)
+
+
+def _restrict(folder: Path) -> None:
+    for path in (folder, *folder.iterdir()):
+        if (mode := path.stat().st_mode) & 0o077:
+            path.chmod(mode & 0o700)
 
 
 def _clear(partial: Path) -> None:

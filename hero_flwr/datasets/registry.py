@@ -69,7 +69,7 @@ def _options(reader: Reader, settings: DatasetSettings) -> Settings:
 
 def _locate(reader: Reader, settings: DatasetSettings) -> Path:
     if settings.path is None and reader.downloads:
-        return fetch(reader, cache.cache_folder() / "downloads" / reader.name)
+        return fetch(reader, cache.downloads_folder() / reader.name)
     path = Path(settings.path or "").expanduser()
     if settings.path is None or not path.exists():
         problem = f"dataset.path={path} does not exist" if settings.path else f"{reader.name} needs dataset.path"

@@ -11,7 +11,7 @@ from hero_flwr import files, integrity, streams, trees
 from hero_flwr.config import StreamSettings, validate
 from hero_flwr.engine import provenance
 from hero_flwr.engine.backends import inprocess, simulation
-from hero_flwr.engine.common.cautions import cautions
+from hero_flwr.engine.common.cautions import run_cautions
 from hero_flwr.engine.common.folder import FRESH, locked, open_run, require_same, set_aside
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.protocol import Description
@@ -79,7 +79,7 @@ def opened(experiment: Experiment, folder: Path, fresh: bool = False, note: Note
     with experiment.provenance.pinned():
         sites, state_bytes = dry_run(experiment, folder)
         method = method_for(experiment.config.method.name)
-        for text in [*cautions(experiment.config, method), *experiment.provenance.cautions()]:
+        for text in [*run_cautions(experiment, method), *experiment.provenance.cautions()]:
             warnings.warn(text, HeroWarning, stacklevel=1)
         if fresh and (moved := set_aside(folder, experiment)):
             note(f"The earlier run is now in {moved}.")

@@ -111,7 +111,7 @@ def _decisive(keys: Keys) -> Keys:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, list):
-        return "+".join(str(_plain(item)) for item in value)
+        return "+".join(f"({_plain(item)})" if isinstance(item, list) else str(_plain(item)) for item in value)
     if isinstance(value, dict):
         return json.dumps(value, sort_keys=True, default=str)
     return lookup.portable(value) if isinstance(value, str) else value

@@ -33,17 +33,18 @@ h2 { margin-top: 2.4rem } nav a { margin-right: 1rem } .files { font-size: 13px;
 """
 RUNS = """<table id="results">
 <tr><th>Run</th><th>Dataset</th><th>Model</th><th>Stream</th>
-{% for title in [names.afa, names.af, names.b10, names.accuracy ~ ", last round",
+{% for title in [names.afa, names.af, names.b10, names.accuracy ~ ", last round", "Majority baseline",
 "Best round, selected on test data", "Payload up", "Payload down"] %}<th class="n">{{ title }}</th>{% endfor %}</tr>
 {% for label, run in runs %}{% set s = run.recalled.summary %}
 <tr><td>{{ label }}</td>
 <td>{{ s.dataset }}</td><td>{{ s.model or "–" }}</td><td><code>{{ s.stream_hash[:8] }}</code></td>
-{% for key in ["afa", "af", "b10", "accuracy", "best_accuracy_on_test"] %}
-<td class="n">{{ s[key] | number }}</td>{% endfor %}
+{% for key in ["afa", "af", "b10", "accuracy", "majority_baseline", "best_accuracy_on_test"] %}
+<td class="n">{{ s.get(key) | number }}</td>{% endfor %}
 <td class="n">{{ s.payload_bytes_up | size }}</td><td class="n">{{ s.payload_bytes_down | size }}</td></tr>
 {% endfor %}</table>
 <p class="note">{{ names.afa }} is the final score, averaged over clients and tasks. {{ names.af }} is the fall from
 each task's best score. B10 is the mean of the worst tenth of clients. A round's score is weighted by samples.
+The majority baseline is the accuracy of always predicting the commonest class of the test samples.
 Each row is one run; compare only rows with the same stream.</p>
 """
 DETAILS = """{% for label, run in detailed %}{% set s = run.recalled.summary %}{% set m = run.method %}

@@ -156,6 +156,7 @@ class Run:
             **metrics.continual(scores),
             **{key: audit[key] for key in ("h_stat", "psi_pair", "psi_ref")},
             **metrics.last_and_best(scores),
+            "majority_baseline": self.record.get("majority_baseline"),
             "metric": scores["metric"].iloc[0],
             "missing_scores": int(metrics.stage_ends(scores)["score"].isna().sum()),
             **self._other_splits(),

@@ -9,7 +9,7 @@ from hero_flwr import seeds
 from hero_flwr.config import DatasetSettings, StreamSettings
 from hero_flwr.datasets import Dataset
 from hero_flwr.errors import InputError
-from hero_flwr.streams import audit, dirichlet, htfllib, indices, molecules, uneven
+from hero_flwr.streams import audit, class_order, dirichlet, htfllib, indices, molecules, uneven
 from hero_flwr.streams.orders import draw_orders
 from hero_flwr.streams.stream import Plan, Shards, Stream, Task
 
@@ -49,6 +49,8 @@ def resolve(settings: StreamSettings, dataset: Dataset, scenario: str) -> Stream
 
 
 def resolve_tasks(settings: StreamSettings, classes: int, domains: int, scenario: str) -> StreamSettings:
+    if settings.class_order:
+        settings = class_order.implied(settings)
     if scenario == "static" and (settings.tasks or 1) > 1:
         scenario = "class-il"
     scenario = settings.scenario or scenario
@@ -72,8 +74,11 @@ def make_plan(settings: StreamSettings, class_names: list[str], domain_names: li
             Task(classes, tuple(part.tolist())) for part in np.array_split(range(len(domain_names)), settings.tasks)
         ]
     else:
-        shuffled = seeds.generator(seed, "tasks").permutation(classes)
-        tasks = [Task(tuple(sorted(part.tolist()))) for part in np.array_split(shuffled, settings.tasks)]
+        if settings.class_order:
+            parts = class_order.tasks(settings, class_names)
+        else:
+            parts = np.array_split(seeds.generator(seed, "tasks").permutation(classes), settings.tasks)
+        tasks = [Task(tuple(sorted(part.tolist()))) for part in parts]
     orders = draw_orders(settings.clients, settings.tasks, settings.rho, seeds.generator(seed, "orders"))
     size = max(1, round(settings.participation * settings.clients))
     if size * settings.rounds * settings.stages > MAX_TRACE:

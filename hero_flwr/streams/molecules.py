@@ -40,6 +40,7 @@ def check(settings: StreamSettings, scenario: str) -> None:
     for key, is_set, fix in (
         ("scenario=class-il", (settings.scenario or scenario) == "class-il" or static, "Use domain-il or static"),
         (f"partition={settings.partition}", settings.partition in ("pathological", "htfllib-dirichlet"), "Unset it"),
+        ("class_order", settings.class_order, "Unset it"),
         ("train_per_class", settings.train_per_class, "Unset it"),
     ):
         if is_set:

@@ -12,6 +12,7 @@ from hero_flwr.engine.dry_run import disk_needed
 from hero_flwr.engine.experiment import Experiment, stream_settings
 from hero_flwr.engine.provenance import Provenance, capture
 from hero_flwr.errors import InputError
+from hero_flwr.streams.class_counts import data_warnings
 from hero_flwr.sweeps.jobs import SweepJob
 
 
@@ -61,6 +62,14 @@ def write_streams(jobs: Sequence[SweepJob], data: Data, root: Path) -> int:
                 made = streams.generate(data.of(job), job.config.dataset, job.config.stream, job.config.seed)
             streams.save(made, root / folder)
     return len(first)
+
+
+def stream_warnings(jobs: Sequence[SweepJob], data: Data, root: Path) -> Iterator[str]:
+    """Of the data and the streams of these jobs, less tuning trials, which no report shows."""
+    for folder, job in {job.stream_folder: job for job in jobs if not job.is_trial}.items():
+        dataset, stream = data.of(job), streams.load(root / folder)
+        if stream.fingerprint == dataset.fingerprint:  # else the job is refused
+            yield from data_warnings(dataset, stream)
 
 
 def dry_run_all(jobs: Sequence[SweepJob], data: Data, root: Path) -> dict[SweepJob, int]:

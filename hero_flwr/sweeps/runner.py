@@ -32,9 +32,8 @@ def run(grid: Grid, root: Path, watcher: Watcher, fresh: bool = False) -> Path |
         sizes = preparation.dry_run_all(left, data, root)
         if grid.keep_state:
             preparation.require_room(sizes, root)
-        for text in dict.fromkeys(
-            text for job in grid.jobs for text in [*cautions(job.config, job.method), *job.provenance.cautions()]
-        ):
+        of_jobs = [text for job in grid.jobs for text in cautions(job.config, job.method) + job.provenance.cautions()]
+        for text in dict.fromkeys([*preparation.stream_warnings(left, data, root), *of_jobs]):
             warnings.warn(text, HeroWarning, stacklevel=1)
         manifest.set_aside()
         if count := len(manifest.outdated):

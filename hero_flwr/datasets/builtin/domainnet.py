@@ -68,7 +68,9 @@ READERS = [
         "586,575 images of 345 classes in 6 styles",
         "image",
         "a folder with each domain's archive or <domain>/<class>/<image>, and with <domain>_train.txt and "
-        "<domain>_test.txt, from http://csr.bu.edu/ftp/visda/2019/multi-source/",
+        "<domain>_test.txt. Below http://csr.bu.edu/ftp/visda/2019/multi-source/ the archives are "
+        "groundtruth/clipart.zip, groundtruth/painting.zip, infograph.zip, quickdraw.zip, real.zip and sketch.zip, "
+        "and the twelve lists are domainnet/txt/<domain>_train.txt and domainnet/txt/<domain>_test.txt",
         options=HeldOutOptions,
         scenario="domain-il",
         tier="portability",

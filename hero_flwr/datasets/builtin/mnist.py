@@ -56,9 +56,10 @@ def _idx(path: Path, axes: int) -> np.ndarray:
     return np.frombuffer(content, np.uint8, offset=header).reshape(shape)
 
 
-def _reader(name: str, description: str, site: str, checksums: str) -> Reader:
+def _reader(name: str, description: str, site: str, mirror: str, checksums: str) -> Reader:
     downloads = [
-        Download(f"{site}/{file}.gz", f"md5:{md5}") for file, md5 in zip(_FILES, checksums.split(), strict=True)
+        Download(f"{site}/{file}.gz", f"md5:{md5}", (f"{mirror}/{file}.gz",))
+        for file, md5 in zip(_FILES, checksums.split(), strict=True)
     ]
     layout = f"a folder with {', '.join(_FILES)} (gzipped or not)"
     return Reader(name, partial(read, name, CLASSES[name]), description, "image", layout, downloads, tier="extended")
@@ -69,6 +70,7 @@ READERS = [
         "mnist",
         "70,000 handwritten digits, 28×28",
         "https://ossci-datasets.s3.amazonaws.com/mnist",
+        "https://storage.googleapis.com/cvdf-datasets/mnist",
         """f68b3c2dcbeaaa9fbdd348bbdeb94873 d53e105ee54ea40749a09fcbcd1e9432
         9fb629c4189551a2d022fa330f9573f3 ec29112dd5afa0611ce80d1b7f02629c""",
     ),
@@ -76,6 +78,7 @@ READERS = [
         "fashion-mnist",
         "70,000 pictures of clothes in 10 classes, 28×28",
         "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com",
+        "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion",
         """8d4fb7e6c68d591d4c3dfef9ec88bf0d 25c81989df183df01b3e8a0aad5dffbe
         bef4ecab320f06d8554ea6380940ec79 bb300cfdad3c16e7a12a480ee83cd310""",
     ),

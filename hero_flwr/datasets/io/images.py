@@ -7,6 +7,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from hero_flwr.datasets.base import KEPT, Source
 from hero_flwr.datasets.io.decoded_images import DecodedImages, stamps_of
+from hero_flwr.datasets.io.pixel_budget import PixelBudget
 from hero_flwr.datasets.io.progress import with_progress
 from hero_flwr.errors import InputError
 
@@ -26,6 +28,8 @@ MAX_BYTES = 256 << 30
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # Pillow hands some others to programs
 _THREADS = 8
 _BATCH = 512
+_BUDGET = PixelBudget(MAX_PIXELS)
+"""All threads together hold no more pixels than the largest image that is allowed."""
 
 
 def decode(
@@ -79,18 +83,20 @@ def _no_room(source: Source, shape: tuple[int, ...]) -> InputError:
 
 def _pixels(path: Path | str, size: int, channels: int, bit_depth: int) -> tuple[np.ndarray, int]:
     """The image as [channels, size, size], and its largest value if it has 16 bits, else 0."""
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     too_large = InputError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
     try:
-        with Image.open(path, formats=_FORMATS) as opened:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, with width and height swapped if it is rotated.
+        with open(path, "rb") as file, Image.open(file, formats=_FORMATS) as opened:
             if opened.width * opened.height > MAX_PIXELS:
                 raise too_large
             opened.draft(None, (2 * size, 2 * size))  # a large JPEG is decoded at a fraction of its size
-            image, peak = _eight_bits(ImageOps.exif_transpose(opened), path, bit_depth)
-            if image.has_transparency_data:
-                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-            image = image.convert("RGB" if channels == 3 else "L").resize((size, size), Image.Resampling.BILINEAR)
+            with _BUDGET.holding(opened.width * opened.height), closing(opened):
+                image, peak = _eight_bits(_upright(opened), path, bit_depth)
+                if image.has_transparency_data:
+                    image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+                image = image.convert("RGB" if channels == 3 else "L").resize((size, size), Image.Resampling.BILINEAR)
     except InputError:
         raise
     except Image.DecompressionBombError:
@@ -99,6 +105,37 @@ def _pixels(path: Path | str, size: int, channels: int, bit_depth: int) -> tuple
         cause = "its format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
         raise InputError(f"{path} cannot be read as an image ({cause}). Replace or remove it.") from None
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1), peak
+
+
+def _upright(image: "Image") -> "Image":
+    """Loaded, and turned as its EXIF orientation says. Metadata that cannot be read is passed over.
+
+    `ImageOps.exif_transpose` also writes all tags anew, and so fails on a bad one that has no bearing on the pixels.
+    """
+    from PIL import ExifTags, TiffTags
+    from PIL.Image import Transpose
+
+    turns = {
+        2: Transpose.FLIP_LEFT_RIGHT,
+        3: Transpose.ROTATE_180,
+        4: Transpose.FLIP_TOP_BOTTOM,
+        5: Transpose.TRANSPOSE,
+        6: Transpose.ROTATE_270,
+        7: Transpose.TRANSVERSE,
+        8: Transpose.ROTATE_90,
+    }
+    if image.format == "TIFF":  # as it loads, Pillow follows these tags, turns the image, and drops the orientation
+        with suppress(Exception):
+            image.getexif()
+        for tag in TiffTags.TAGS_V2_GROUPS.keys() & set(image.getexif()):
+            del image.getexif()[tag]
+        image.info.pop("xmp", None)
+    image.load()
+    try:
+        turn = turns.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # damaged metadata can raise nearly anything
+        turn = None
+    return image if turn is None else image.transpose(turn)
 
 
 def _eight_bits(image: "Image", path: Path | str, bit_depth: int) -> tuple["Image", int]:

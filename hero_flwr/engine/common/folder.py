@@ -12,12 +12,13 @@ from hero_flwr.config import Config
 from hero_flwr.config.identity import identity
 from hero_flwr.config.reading import Keys, flatten
 from hero_flwr.engine import provenance
-from hero_flwr.engine.common.cautions import cautions
+from hero_flwr.engine.common.cautions import run_cautions
 from hero_flwr.engine.common.job import Job, versions
 from hero_flwr.engine.common.method_card import method_card
 from hero_flwr.engine.experiment import Experiment, method_settings, require_same_data
 from hero_flwr.errors import HeroWarning, InputError
 from hero_flwr.methods import Method, method_for
+from hero_flwr.streams.class_counts import ClassCounts
 
 FRESH = "To start again, add --fresh (fresh=True in Python), which sets the old results aside."
 
@@ -74,8 +75,10 @@ def open_run(folder: Path, experiment: Experiment) -> Job:
             "settings": identity(config.model_dump()),
             "code": origin.record(),
             "commit": provenance.library_commit(),
-            "warnings": cautions(config, method),
+            "warnings": run_cautions(experiment, method),
         }
+        if experiment.dataset:
+            record["majority_baseline"] = ClassCounts.of(experiment.dataset, experiment.stream).majority_baseline
         if experiment.stream and (tier := datasets.reader_for(config.dataset.name).tier):
             record["tier"] = tier
         files.write_json(folder / "run.json", record, indent=2)

@@ -136,6 +136,7 @@ def test_pfllib_text_and_a_missing_client(tmp_path):
 
 
 def test_downloads_are_checked(tmp_path, monkeypatch):
+    monkeypatch.setattr("hero_flwr.datasets.io.download.RETRIES", 0)
     monkeypatch.setenv("HERO_OFFLINE", "0")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     (tmp_path / "file.gz").write_bytes(b"content")

@@ -1,0 +1,91 @@
+"""Rotated images, bad metadata, the memory of decoding threads, and who may read the cache."""
+
+import struct
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from hero_flwr.datasets import Dataset, cache
+from hero_flwr.datasets.io import images
+from hero_flwr.datasets.io.pixel_budget import PixelBudget
+
+UPRIGHT = np.random.default_rng(0).integers(0, 256, (12, 20), dtype=np.uint8)
+STORED = {
+    1: UPRIGHT,
+    2: UPRIGHT[:, ::-1],
+    3: UPRIGHT[::-1, ::-1],
+    4: UPRIGHT[::-1],
+    5: UPRIGHT.T,
+    6: np.rot90(UPRIGHT),
+    7: UPRIGHT[::-1, ::-1].T,
+    8: np.rot90(UPRIGHT, -1),
+}
+
+
+def decoded(path, pixels, **options):
+    Image.fromarray(pixels).save(path, **options)
+    return images._pixels(path, 8, 1, 16)[0].tolist()
+
+
+@pytest.mark.parametrize("orientation", STORED)
+def test_every_orientation_comes_out_upright(tmp_path, orientation):
+    expected, stored, exif = decoded(tmp_path / "plain.png", UPRIGHT), STORED[orientation], Image.Exif()
+    exif[274] = orientation
+    assert decoded(tmp_path / "a.png", stored, exif=exif) == expected
+    assert decoded(tmp_path / "a.tif", stored, exif=exif) == expected
+    assert decoded(tmp_path / "b.tif", stored, exif=exif, compression="tiff_lzw") == expected
+    assert decoded(tmp_path / "c.tif", stored.astype(np.uint16) * 257, exif=exif) == expected
+
+
+@pytest.mark.parametrize("ending", ["png", "jpg", "webp"])
+def test_a_bad_tag_stops_no_decode(tmp_path, ending):
+    def exif(*tags):
+        entries = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
+        return b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4)
+
+    file, turned, text_for_a_number = tmp_path / f"a.{ending}", (274, 3, 1, b"\6"), (282, 2, 4, b"abc")
+    expected = decoded(file, STORED[6], exif=exif(turned))
+    assert decoded(file, STORED[6], exif=exif(turned, text_for_a_number)) == expected
+    assert decoded(file, UPRIGHT, exif=b"Exif\0\0nonsense") == decoded(file, UPRIGHT)
+
+
+def test_a_tiff_with_a_stray_pointer_is_read(tmp_path):
+    expected = decoded(tmp_path / "plain.tif", UPRIGHT)
+    assert decoded(tmp_path / "a.tif", STORED[6], tiffinfo={274: 6, 40965: 1 << 30}) == expected
+
+
+def test_threads_share_one_budget_of_pixels(tmp_path, monkeypatch):
+    Image.fromarray(UPRIGHT).save(tmp_path / "a.png")
+    held, counts, real = [], [], images._upright
+
+    def slowly(image):
+        held.append(image)
+        counts.append(len(held))
+        time.sleep(0.02)
+        held.pop()
+        return real(image)
+
+    monkeypatch.setattr(images, "_upright", slowly)
+    monkeypatch.setattr(images, "_BUDGET", PixelBudget(2 * UPRIGHT.size))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: images._pixels(tmp_path / "a.png", 8, 1, 16), range(16)))
+    assert (len(counts), max(counts)) == (16, 2)
+
+
+def test_only_its_owner_can_read_the_cache_of_a_users_data(tmp_path):
+    def read(scratch):
+        assert scratch.parent.stat().st_mode & 0o077 == 0
+        return Dataset(np.zeros((2, 1), np.float32), np.arange(2), 1, ["a", "b"], "table")
+
+    def open_to_others():
+        return [path for path in (folder, *folder.iterdir()) if path.stat().st_mode & 0o077]
+
+    cache.cached("private", tmp_path, 1, read)
+    (folder,) = cache.cache_folder().glob("datasets/private-*/")
+    assert not open_to_others()
+    folder.chmod(0o755)
+    cache.cached("private", tmp_path, 1, None)
+    assert not open_to_others()
