@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import field_validator
 
 from hero_flwr.config import Settings, setting
+from hero_flwr.config.base import added_setting
 from hero_flwr.datasets.splits import share_setting
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
@@ -33,6 +34,15 @@ class SheetOptions(Settings):
     skip_rows: list[int] = setting([], "Rows to leave out, by their number in the file.")
     delimiter: str | None = setting(None, f"One of {', '.join(DELIMITERS)}, or any one character. Default: detected.")
     encoding: str | None = setting(None, "The text encoding, such as cp1251 or shift_jis. Default: detected.")
+    header: bool | None = added_setting(
+        None, "Whether a row names the columns. If false, they are named 0, 1, 2 and so on. Default: one is expected."
+    )
+    sheet: str | None = added_setting(None, "The sheet of an Excel workbook. Default: the one that has the table.")
+    safeguards: bool = added_setting(
+        True,
+        "Look for identifiers, subtotals, labels that are not classes, a missing header and numbers that float32 "
+        "would blur. If false, a table is read as in version 0.1.0.",
+    )
 
     @property
     def anchor(self) -> tuple[str, str]:
@@ -64,6 +74,13 @@ class TableOptions(SheetOptions):
         "mean", "A missing value is filled with the training mean, drops its row, or is an error."
     )
     decimal: Literal["point", "comma"] | None = setting(None, "The decimal mark. Default: detected.")
+    group_column: str | None = added_setting(
+        None, "The column that names each row's patient or other group. A group stays on one side of every split."
+    )
+    labels_as_written: bool = added_setting(
+        False, "Take each label as a class, even if it looks like a measurement or a placeholder such as `-`."
+    )
+    keep_totals: bool = added_setting(False, "Take rows that look like subtotals as samples.")
 
     @property
     def anchor(self) -> tuple[str, str]:
