@@ -1,14 +1,16 @@
 """What there is: methods, datasets, models and presets, and what a dataset holds."""
 
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from hero_flwr.api.arguments import Folder, file_errors
-from hero_flwr.config import DatasetSettings, Settings, validate
+from hero_flwr.api.arguments import Folder, dotted, file_errors
+from hero_flwr.config import Config, DatasetSettings, Settings, validate
 from hero_flwr.config.base import source_of
 from hero_flwr.config.presets import presets
+from hero_flwr.config.reading import nest
 from hero_flwr.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -29,13 +31,22 @@ def data(name: str, path: Folder | None = None, **options: Any) -> dict[str, Any
 
     The result has the sizes of the splits, the `features` and their `encodings`, the `class_counts`, `client_counts`
     and `domain_counts`, the `majority_baseline` in percent, `notes` on what was left out, and `warnings`.
+    With settings such as `stream={"clients": 3}`, it describes the samples and `tasks` that a run's clients get.
     """
-    from hero_flwr import datasets
+    from hero_flwr import datasets, streams
     from hero_flwr.api.data_summary import summary
 
-    given = {**options, "name": name, "path": None if path is None else os.fspath(path)}
+    own = datasets.reader_for(name).options.model_fields if isinstance(name, str) else {}
+    of_stream = [key for key in options if re.fullmatch(r"seed|stream((\.|__).+)?", key) and key not in own]
+    dealing = dotted({key: options.pop(key) for key in of_stream})
+    given = {**nest(options), "name": name, "path": None if path is None else os.fspath(path)}
     settings = datasets.resolve(validate(DatasetSettings, given, "dataset."))
-    return {"name": settings.name, **summary(datasets.load(settings))}
+    config = validate(Config, nest(dealing))
+    dataset, stream = datasets.load(settings), None
+    if any(key != "seed" for key in dealing):
+        resolved = streams.resolve(config.stream, dataset, datasets.reader_for(settings.name).scenario)
+        stream = streams.generate(dataset, settings, resolved, config.seed)
+    return {"name": settings.name, **summary(dataset, stream)}
 
 
 def _options(kind: type[Settings]) -> dict[str, Any]:

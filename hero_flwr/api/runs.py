@@ -1,5 +1,6 @@
 """Making streams, runs, reports and exports."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ from hero_flwr import files
 from hero_flwr.api.arguments import Folder, file_errors, path, settings, taking_objects
 from hero_flwr.api.result import Result
 from hero_flwr.config.reading import Source
-from hero_flwr.errors import InputError
+from hero_flwr.errors import HeroWarning, InputError
 
 if TYPE_CHECKING:
     from hero_flwr.streams import Stream
@@ -55,10 +56,14 @@ def stream(config: Source = None, *, out: Folder | None = None, **overrides: Any
     """Generate a stream, and save it in `out` if that is given. Its checks are in `.audit`."""
     from hero_flwr import streams
     from hero_flwr.engine.experiment import prepare
+    from hero_flwr.streams.class_counts import data_warnings
     from hero_flwr.streams.storage import FILES
 
-    made = prepare(*settings(config, overrides)).stream
-    assert made
+    experiment = prepare(*settings(config, overrides))
+    made = experiment.stream
+    assert made and experiment.dataset
+    for text in data_warnings(experiment.dataset, made):
+        warnings.warn(text, HeroWarning, stacklevel=1)
     if out is not None:
         folder = path(out)
         held = {entry.name for entry in files.visible_entries(folder)} if folder.is_dir() else set()

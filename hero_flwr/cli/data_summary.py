@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hero_flwr.cli.shared import print_table
+from hero_flwr.errors import listing
 
 MOST_ROWS = 100
 _OVERVIEW = ("train", "test", "classes", "modality", "shape", "clients", "domains", "fingerprint")
@@ -13,31 +14,36 @@ _OVERVIEW = ("train", "test", "classes", "modality", "shape", "clients", "domain
 def print_summary(facts: Mapping[str, Any]) -> None:
     """`facts` come from `hero_flwr.data`. Warnings go to standard error, as they do in a run."""
     rows = [(key, facts[key]) for key in _OVERVIEW]
-    if facts["vocabulary"]:
-        rows.append(("vocabulary", facts["vocabulary"]))
+    rows += [(key, facts[key]) for key in ("validation", "unused", "vocabulary") if facts.get(key)]
     if facts["majority_baseline"] is not None:
         rows.append(("majority baseline", f"{facts['majority_baseline']:.2f}%"))
     print_table(["Dataset", facts["name"]], rows)
-    features = facts["encodings"] or facts["features"]
-    lines = features.items() if isinstance(features, Mapping) else features
-    described = [[line] if isinstance(line, str) else line for line in lines]
-    _section(["Feature", "Encoding"][: max(map(len, described), default=0)], described)
+    _lines("Columns" if facts["encodings"] else "Features", facts["encodings"] or facts["features"])
     classes = ["Label", "Positive in train", "Positive in test"] if facts["multilabel"] else ["Class", "Train", "Test"]
-    for columns, key in (
-        (classes, "class_counts"),
-        (["Client", "Train", "Test"], "client_counts"),
-        (["Domain", "Train", "Test"], "domain_counts"),
-    ):
-        _section(columns, [(row["name"], row["train"], row["test"]) for row in facts[key]], numbers_from=1)
+    _table(classes, facts["class_counts"])
+    _table(["Client", "Train", "Test"], facts["client_counts"])
+    _table(["Domain", "Train", "Test"], facts["domain_counts"])
+    _lines("Tasks", [f"{number}: {listing(names, 20)}" for number, names in enumerate(facts.get("tasks", ()))])
     if facts["notes"]:
-        print("", *facts["notes"], sep="\n", flush=True)
+        print("", *facts["notes"], sep="\n")
+    sys.stdout.flush()
     for text in facts["warnings"]:
         print(f"Warning: {text}", file=sys.stderr)
 
 
-def _section(columns: Sequence[str], rows: Sequence[Sequence[object]], numbers_from: int | None = None) -> None:
+def _table(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
     if rows:
         print()
-        print_table(columns, rows[:MOST_ROWS], numbers_from)
+        print_table(columns, [(row["name"], row["train"], row["test"]) for row in rows[:MOST_ROWS]], numbers_from=1)
+        _say_if_cut(rows)
+
+
+def _lines(title: str, lines: Sequence[str]) -> None:
+    if lines:
+        print(f"\n{title}:", *lines[:MOST_ROWS], sep="\n  ")
+        _say_if_cut(lines)
+
+
+def _say_if_cut(rows: Sequence[object]) -> None:
     if len(rows) > MOST_ROWS:
         print(f"There are {len(rows) - MOST_ROWS:,} more. --json lists them all.")

@@ -139,7 +139,10 @@ def data(
     path: Annotated[Path | None, typer.Option(help="The dataset's file or folder.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Prepare a dataset and describe it. KEY=VALUE sets the reader's options, as in dataset.label=outcome."""
+    """Prepare a dataset and describe it. KEY=VALUE sets the reader's options, as in dataset.label=outcome.
+
+    With stream.* settings, it describes what a run's clients get.
+    """
     given = {key.removeprefix("dataset."): value for key, value in parse_overrides(options or ()).items()}
     facts = api.data(given.pop("name", name), given.pop("path", path), **given)
     if as_json:

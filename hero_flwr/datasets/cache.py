@@ -44,12 +44,15 @@ def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) 
     partial = folder.with_name(f"{name}-{files.digest([key, str(path)])}{files.PARTIAL}")  # also after a file is mended
     is_private = not path.is_relative_to(downloads_folder().resolve())
     if is_private:
-        with suppress(OSError):  # it is absent, or not ours to change
-            _restrict(folder)  # an earlier release may have left it open to others
+        _restrict(folder)  # an earlier release may have left it open to others
     try:
         return _open(folder)
     except (InputError, OSError, ValueError, EOFError):
         pass  # absent, or damaged and so made again
+    if any(os.path.exists(entry) and not os.access(entry, os.R_OK) for entry in (folder, partial)):
+        raise InputError(f"{folder.parent} holds another user's copy of {path}. Set HERO_CACHE to a folder of yours.")
+    for earlier in folder.parent.glob(f"{name}-{'?' * 16}") if is_private else ():  # no later call may open these
+        _restrict(earlier)
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         (folder.parent / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
@@ -108,9 +111,10 @@ def _build(folder: Path, partial: Path, read: Callable[[Path], Dataset], is_priv
 
 
 def _restrict(folder: Path) -> None:
-    for path in (folder, *folder.iterdir()):
-        if (mode := path.stat().st_mode) & 0o077:
-            path.chmod(mode & 0o700)
+    with suppress(OSError):  # it is absent, or not ours to change
+        for path in (folder, *folder.iterdir()):
+            if (mode := path.stat().st_mode) & 0o077:
+                path.chmod(mode & 0o700)
 
 
 def _clear(partial: Path) -> None:

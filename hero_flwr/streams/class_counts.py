@@ -10,6 +10,13 @@ from hero_flwr.errors import listing
 from hero_flwr.streams.stream import Stream
 
 
+def split_samples(dataset: Dataset, stream: Stream | None = None) -> list[np.ndarray]:
+    """The indices of the training samples, and those of the test samples."""
+    if stream:
+        return [stream.shards[split].indices for split in ("train", "test")]
+    return np.split(np.arange(len(dataset.y)), [dataset.train])
+
+
 @dataclass(frozen=True)
 class ClassCounts:
     """For multi-label data, the counts are those of each label's positive samples."""
@@ -22,10 +29,7 @@ class ClassCounts:
     @classmethod
     def of(cls, dataset: Dataset, stream: Stream | None = None) -> "ClassCounts":
         """Of the dataset's own splits, or of the samples that `stream` gives to clients."""
-        if stream:
-            parts = [dataset.y[stream.shards[split].indices] for split in ("train", "test")]
-        else:
-            parts = np.split(dataset.y, [dataset.train])
+        parts = [dataset.y[samples] for samples in split_samples(dataset, stream)]
         names, multilabel = dataset.class_names, dataset.inputs.multilabel
         train, test = ((y == 1).sum(axis=0) if multilabel else np.bincount(y, minlength=len(names)) for y in parts)
         return cls(names, train, test, multilabel)
@@ -76,8 +80,9 @@ def _of_partition(dataset: Dataset, stream: Stream, dealt: ClassCounts) -> list[
     unused = (whole.train + whole.test > 0) & (dealt.train + dealt.test == 0)
     if unused.any() and not dealt.multilabel:
         fix = " Raise stream.clients or stream.classes_per_client." * (settings.partition == "pathological")
+        skipping = f", with stream.skip={settings.skip}," * bool(settings.skip)
         found.append(
-            f"The {settings.partition} partition leaves {unused.sum():,} of {len(unused):,} classes unused. "
+            f"The {settings.partition} partition{skipping} leaves {unused.sum():,} of {len(unused):,} classes unused. "
             f"{dealt.subject(unused)} no sample at any client, for training or for testing.{fix}"
         )
     if idle := np.flatnonzero(stream.shards["train"].sizes.sum(axis=1) == 0).tolist():

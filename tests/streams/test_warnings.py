@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,13 @@ from support import QUICK
 from typer.testing import CliRunner
 
 import hero_flwr
-from hero_flwr import datasets
+from hero_flwr import datasets, files
 from hero_flwr.cli.main import app
 from hero_flwr.cli.shared import print_results
 from hero_flwr.config import DatasetSettings
 from hero_flwr.datasets import Dataset, cache
+from hero_flwr.engine.common import own_data
+from hero_flwr.engine.experiment import prepare_for_own_data
 from hero_flwr.errors import HeroWarning
 from hero_flwr.streams.class_counts import ClassCounts, data_warnings
 
@@ -72,8 +75,33 @@ def test_hero_data_shows_what_was_understood(rare):
     arguments = ["data", "table", *(f"{key}={value}" for key, value in rare.items())]
     assert json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout) == facts
     shown = " ".join(CliRunner().invoke(app, arguments).output.split())
-    for part in ("majority baseline 90.00%", "amount", "fraud 6 2", "north 30 10", "Warning: The classes are imb"):
+    for part in ("majority baseline 90.00%", "amount: a number", "fraud 6 2", "north 30 10", "Warning: The classes are imb"):
         assert part in shown
+
+
+def test_hero_data_and_hero_stream_describe_what_clients_get():
+    dealing = {"partition": "pathological", "clients": 3}
+    with pytest.warns(HeroWarning, match="'6', '7', '8', '9'") as caught:
+        stream = hero_flwr.stream(stream=dealing, seed=1)
+    facts = hero_flwr.data("digits", stream=dealing, seed=1)
+    assert facts["warnings"] == [str(item.message) for item in caught]
+    assert [row["train"] for row in facts["client_counts"]] == stream.shards["train"].sizes[:, 0].tolist()
+    assert facts["train"] + facts["test"] + facts["unused"] == 1797
+    shown = CliRunner().invoke(app, ["data", "digits", "stream.class_order=[9,8,7,6,5,4,3,2,1,0]"]).output
+    assert "Tasks:\n  0: 8, 9\n  1: 6, 7\n" in shown
+
+
+def test_a_site_reveals_only_that_its_data_draws_a_warning(tmp_path):
+    config = prepare_for_own_data({"stream.scenario": "static"}, clients=2).config
+    sites = [
+        SimpleNamespace(client=k, site=name, own_data=own_data.site_stream(config, data, "static", k)[1])
+        for k, (name, data) in enumerate({"north": counted([9, 9], [3, 3]), "south": counted([9, 1], [9, 1])}.items())
+    ]
+    files.write_json(tmp_path / "run.json", {"warnings": ["Earlier."]})
+    for _ in range(2):  # a server may stop before its first checkpoint
+        (text,) = own_data.record_warnings(SimpleNamespace(folder=tmp_path), sites)
+    assert "south" in text and "90" not in text
+    assert files.read(tmp_path / "run.json")["warnings"] == ["Earlier.", text]
 
 
 def test_a_run_warns_and_keeps_the_baseline_beside_its_score(rare, run, capsys):

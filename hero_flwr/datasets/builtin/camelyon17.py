@@ -71,7 +71,7 @@ READERS = [
         read,
         "455,954 tissue patches with and without tumour, 96×96, with 5 hospitals as clients",
         "image",
-        "WILDS's camelyon17_v1.0, with metadata.csv and patches/, or its archive of about 10 GB, from "
+        "WILDS's camelyon17_v1.0, with metadata.csv and patches/, or its archive of 10.7 GB, from "
         "https://huggingface.co/datasets/pangwei/wilds-camelyon17/resolve/"
         "2ed40cf44d4e63de0e89f756e5ef95108127c1df/camelyon17_v1.0.tar.gz",
         options=CamelyonOptions,

@@ -9,9 +9,10 @@ from hero_flwr import files
 from hero_flwr.config import Config, StreamSettings
 from hero_flwr.datasets import Dataset, graphs
 from hero_flwr.engine.common.job import Job
-from hero_flwr.engine.common.protocol import Description, OwnData
+from hero_flwr.engine.common.protocol import Description, OwnData, label
 from hero_flwr.errors import InputError, listing
 from hero_flwr.streams import ClientStream, Plan, Shards, Stream, audit, generation, molecules, uneven
+from hero_flwr.streams.class_counts import data_warnings
 
 
 def site_stream(config: Config, dataset: Dataset, scenario: str, client: int) -> tuple[ClientStream, OwnData]:
@@ -28,6 +29,7 @@ def site_stream(config: Config, dataset: Dataset, scenario: str, client: int) ->
         domains=list(grouped.domain_names),
         features=files.digest(list(dataset.feature_names)),
         scenario=config.stream.scenario or scenario,
+        warnings=len(data_warnings(dataset)),
     )
     settings, plan = _plan(config, facts)
     task = generation.task_of_samples(plan, grouped)
@@ -48,6 +50,21 @@ def server_stream(job: Job, sites: Sequence[Description]) -> Stream:
     fingerprint = files.digest([site.fingerprint for site in sites])
     shards, metric = {"train": empty, "test": empty}, sites[0].inputs.metric
     return Stream(job.config.seed, job.config.dataset, settings, fingerprint, plan, shards, checks, metric=metric)
+
+
+def record_warnings(job: Job, sites: Sequence[Description]) -> list[str]:
+    """Keep in the run's record, before it is sealed, which sites' data draws a warning."""
+    found = [
+        f"The data of {label(site.client, site.site)} draws a warning, so its scores may mislead. "
+        "`hero data` or `hero deploy check` shows it at that site."
+        for site in sites
+        if site.own_data and site.own_data.warnings
+    ]
+    if found:
+        record = files.read(job.folder / "run.json")
+        record["warnings"] = [*dict.fromkeys([*record.get("warnings", ()), *found])]
+        files.write_json(job.folder / "run.json", record, indent=2)
+    return found
 
 
 def _plan(config: Config, facts: OwnData) -> tuple[StreamSettings, Plan]:

@@ -100,6 +100,8 @@ class OwnData(Header):
     features: Text
     """A hash of a table's column names or of a vocabulary."""
     scenario: Text
+    warnings: Count = 0
+    """How many warnings the data draws. Their text has class counts, and so stays at the site."""
 
 
 class Description(Header):

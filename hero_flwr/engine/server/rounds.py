@@ -42,6 +42,8 @@ def serve(grid: Grid, job: Job, runtime: Runtime) -> None:
             _require_same_sites(sites, read_sites(job.folder, checkpoint))
         elif job.own_data:
             streams.save(own_data.server_stream(job, sites), job.folder / "stream")
+            for text in own_data.record_warnings(job, sites):
+                runtime.note(f"Warning: {text}")
         write_sites(job.folder, [site.plain() for site in sites])
         with job.pinned():
             _Run(job, link, journal, sites, checkpoint).finish()

@@ -1,4 +1,4 @@
-"""Rotated images, bad metadata, the memory of decoding threads, and who may read the cache."""
+"""Rotated images, bad metadata, and the memory of decoding threads."""
 
 import struct
 import time
@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hero_flwr.datasets import Dataset, cache
 from hero_flwr.datasets.io import images
 from hero_flwr.datasets.io.pixel_budget import PixelBudget
 
@@ -73,19 +72,3 @@ def test_threads_share_one_budget_of_pixels(tmp_path, monkeypatch):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda _: images._pixels(tmp_path / "a.png", 8, 1, 16), range(16)))
     assert (len(counts), max(counts)) == (16, 2)
-
-
-def test_only_its_owner_can_read_the_cache_of_a_users_data(tmp_path):
-    def read(scratch):
-        assert scratch.parent.stat().st_mode & 0o077 == 0
-        return Dataset(np.zeros((2, 1), np.float32), np.arange(2), 1, ["a", "b"], "table")
-
-    def open_to_others():
-        return [path for path in (folder, *folder.iterdir()) if path.stat().st_mode & 0o077]
-
-    cache.cached("private", tmp_path, 1, read)
-    (folder,) = cache.cache_folder().glob("datasets/private-*/")
-    assert not open_to_others()
-    folder.chmod(0o755)
-    cache.cached("private", tmp_path, 1, None)
-    assert not open_to_others()

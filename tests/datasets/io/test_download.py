@@ -5,7 +5,9 @@ import hashlib
 import http.server
 import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -30,6 +32,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_header("Location", "/moved")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
+        if step == "slow":
+            with suppress(OSError):
+                for position in range(0, len(body), 500):
+                    self.wfile.write(body[position : position + 500])
+                    time.sleep(0.1)
+            return
         self.wfile.write(body[:1000] if step.endswith(("cut", "stall")) else body)
         if step == "stall":
             self.server.ended.wait(10)
@@ -86,6 +94,16 @@ def test_a_stalled_connection_is_replaced(host, monkeypatch):
 def test_the_mirror_takes_over(host, script):
     assert host.fetch(*script.split(), mirrors=["/mirror"]) == {"file": CONTENT}
     assert [path for path, _ in host.requests] == ["/file"] * len(script.split()) + ["/mirror"]
+
+
+@pytest.mark.parametrize(
+    ("script", "paths"), [("slow", "/file /mirror"), ("slow 404 slow", "/file /mirror /file")]
+)
+def test_a_throttled_address_is_put_off_but_not_given_up(host, monkeypatch, script, paths):
+    monkeypatch.setattr(download, "STALL_SECONDS", 0.45)
+    assert host.fetch(*script.split(), mirrors=["/mirror"]) == {"file": CONTENT}
+    assert [path for path, _ in host.requests] == paths.split()
+    assert host.requests[-1][1] > 0
 
 
 def test_a_failure_says_why_and_the_next_call_resumes(host, tmp_path):
