@@ -64,19 +64,6 @@ def load_recorded(settings: DatasetSettings, fingerprint: str) -> Dataset:
             if (dataset := load(DatasetSettings(**{**earlier, **settings.model_dump()}))).fingerprint == fingerprint:
                 return dataset
     return load(settings)
-=======
-def load_matching(settings: DatasetSettings, fingerprint: str) -> Dataset:
-    """The dataset of a stored stream or run. If that was made from a table without safeguards, it is read so again."""
-    if settings.name != "table":
-        return load(settings)
-    with suppress(InputError):
-        if (dataset := load(settings)).fingerprint == fingerprint:
-            return dataset
-    with suppress(InputError):
-        if (dataset := load(DatasetSettings(**settings.model_dump() | {"safeguards": False}))).fingerprint == fingerprint:
-            return dataset
-    return load(settings)  # for its error, or for the caller to report the mismatch
->>>>>>> tables
 
 
 def _load(settings: DatasetSettings, code_digest: str | None) -> Dataset:
