@@ -150,10 +150,11 @@ def _chunks(array: np.ndarray) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class Download:
-    """A public file. `checksum` is `md5:...` or `sha256:...`."""
+    """A public file. `checksum` is `md5:...` or `sha256:...`, and `mirrors` are other addresses of the same bytes."""
 
     url: str
     checksum: str
+    mirrors: Sequence[str] = ()
 
     @property
     def filename(self) -> str:

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -32,15 +33,27 @@ def objects_folder() -> Path:
     return cache_folder() / "objects"
 
 
+def downloads_folder() -> Path:
+    """Where public files are kept. What is prepared from any other place can be read by its owner alone."""
+    return cache_folder() / "downloads"
+
+
 def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) -> Dataset:
     """The dataset at `path`, read again only if `key` or a file's size or time has changed."""
     name, path = re.sub(r"[^A-Za-z0-9-]", "_", name), path.resolve()
     folder = cache_folder() / "datasets" / f"{name}-{_digest(key, path)}"
     partial = folder.with_name(f"{name}-{files.digest([key, str(path)])}{files.PARTIAL}")  # also after a file is mended
+    is_private = not path.is_relative_to(downloads_folder().resolve())
+    if is_private:
+        _restrict(folder)  # an earlier release may have left it open to others
     try:
         return _open(folder)
     except (InputError, OSError, ValueError, EOFError):
         pass  # absent, or damaged and so made again
+    if any(os.path.exists(entry) and not os.access(entry, os.R_OK) for entry in (folder, partial)):
+        raise InputError(f"{folder.parent} holds another user's copy of {path}. Set HERO_CACHE to a folder of yours.")
+    for earlier in folder.parent.glob(f"{name}-{'?' * 16}") if is_private else ():  # no later call may open these
+        _restrict(earlier)
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         (folder.parent / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
@@ -53,7 +66,7 @@ def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) 
         try:
             return _open(folder)  # another process may have made it while this one waited
         except (InputError, OSError, ValueError, EOFError):
-            _build(folder, partial, read, is_private=path.is_relative_to(objects_folder().resolve()))
+            _build(folder, partial, read, is_private)
     return _open(folder)
 
 
@@ -92,9 +105,18 @@ def _build(folder: Path, partial: Path, read: Callable[[Path], Dataset], is_priv
         files.write_json(partial / "dataset.json", {**plain, "fingerprint": fingerprint})
         listed_files.keep(scratch, partial)
         shutil.rmtree(scratch)
+        if is_private:
+            _restrict(partial)
         partial.rename(folder)
     finally:
         _clear(partial)
+
+
+def _restrict(folder: Path) -> None:
+    with suppress(OSError):  # it is absent, or not ours to change
+        for path in (folder, *folder.iterdir()):
+            if (mode := path.stat().st_mode) & 0o077:
+                path.chmod(mode & 0o700)
 
 
 def _clear(partial: Path) -> None:
