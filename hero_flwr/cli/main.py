@@ -11,6 +11,7 @@ import typer
 import hero_flwr
 from hero_flwr import api
 from hero_flwr.cli import deploy, sweep
+from hero_flwr.cli.data_summary import print_summary
 from hero_flwr.cli.shared import (
     Arguments,
     AsJson,
@@ -138,16 +139,16 @@ def data(
     path: Annotated[Path | None, typer.Option(help="The dataset's file or folder.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Prepare a dataset and describe it. KEY=VALUE sets the reader's options, as in dataset.label=outcome."""
+    """Prepare a dataset and describe it. KEY=VALUE sets the reader's options, as in dataset.label=outcome.
+
+    With stream.* settings, it describes what a run's clients get.
+    """
     given = {key.removeprefix("dataset."): value for key, value in parse_overrides(options or ()).items()}
     facts = api.data(given.pop("name", name), given.pop("path", path), **given)
     if as_json:
         print(json.dumps(facts, indent=2))
-        return
-    print_table(
-        ["Dataset", facts["name"]], [item for item in facts.items() if item[0] not in ("name", "class_names", "notes")]
-    )
-    print(*facts["notes"], sep="\n")
+    else:
+        print_summary(facts)
 
 
 @app.command("list")

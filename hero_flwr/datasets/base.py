@@ -1,7 +1,7 @@
 """What a reader is given and what it returns."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,8 @@ class Inputs:
     shape: tuple[int, ...]
     classes: int
     vocabulary: int = 0
+    label_matrix: bool = False
+    """Whether samples that are not molecules have several labels each."""
 
     @property
     def is_graph(self) -> bool:
@@ -35,8 +37,8 @@ class Inputs:
 
     @property
     def multilabel(self) -> bool:
-        """Whether `classes` counts assays, for each of which a sample has the label 1, 0 or −1 (missing)."""
-        return self.modality == "molecule"
+        """Whether `classes` counts labels or assays, for each of which a sample has 1, 0 or −1 (missing)."""
+        return self.modality == "molecule" or self.label_matrix
 
     @property
     def metric(self) -> str:
@@ -52,7 +54,8 @@ class Dataset:
     """All samples in one index space: the first `train` are the training split, the rest the test split.
 
     Images are [N, C, H, W]. A model sees `(x - mean) / std`, taken along the first axis of a sample, after
-    uint8 images have been scaled to [0, 1]. Token ids reach it as they are.
+    uint8 images have been scaled to [0, 1]. Token ids reach it as they are. `y` is each sample's class or, for
+    multi-label data, [N, labels] of 1, 0 and −1 (missing).
     """
 
     x: np.ndarray
@@ -71,6 +74,8 @@ class Dataset:
     """A table's columns or a vocabulary's tokens. Sites with their own files must agree on them."""
     notes: Sequence[str] = ()
     """What the reader decided or left out, shown to the user."""
+    warnings: Sequence[str] = field(default=(), kw_only=True)
+    """What may make a score misleading. It is shown before a run, and kept in the report."""
     graph: graphs.Graph = field(default_factory=dict)
     """For nodes and molecules: the arrays that `datasets.graphs` describes."""
     positions: np.ndarray | None = None
@@ -81,18 +86,23 @@ class Dataset:
     given_shape: Sequence[int] | None = None
     """The shape in which the user passed a sample, if an exported model is to take it in that form."""
     given_channels_last: bool | None = None
+    groups: np.ndarray | None = None
+    """An id for each sample. Samples with one id, such as a patient's visits, stay on one side of every split."""
+    offsets: Sequence[float] = ()
+    """What was subtracted from each feature of a table so that float32 keeps its differences. Empty if nothing was."""
+    encodings: Sequence[str] = ()
+    """For each of a table's columns that is used, a line that says what it became."""
 
     @property
     def inputs(self) -> Inputs:
-        return Inputs(
-            self.modality, tuple(self.graph.get("atoms", self.x).shape[1:]), len(self.class_names), self.vocabulary
-        )
+        shape, is_matrix = tuple(self.graph.get("atoms", self.x).shape[1:]), self.y.ndim == 2 and not self.graph
+        return Inputs(self.modality, shape, len(self.class_names), self.vocabulary, is_matrix)
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the samples, their labels and their order, wherever the files lie."""
         total = hashlib.sha256(f"{self.train} {self.x.shape} {self.x.dtype}".encode())
-        for array in (self.x, self.y, self.domains, self.clients, *map(self.graph.get, graphs.MEASURED)):
+        for array in (self.x, self.y, self.domains, self.clients, self.groups, *map(self.graph.get, graphs.MEASURED)):
             for chunk in _chunks(array) if array is not None else ():
                 total.update(np.ascontiguousarray(chunk).data)
         return total.hexdigest()[:16]
@@ -108,6 +118,10 @@ class Dataset:
         if classes > MAX_CLASSES:
             raise InputError(f"{origin} has {classes:,} classes; the limit is {MAX_CLASSES:,}. Check the labels.")
         graphs.check(self.modality, self.x, self.y, self.graph, classes, origin)
+        if self.inputs.label_matrix:
+            if self.y.shape[1] != classes or not np.isin(self.y, (graphs.MISSING, 0, 1)).all():
+                raise InputError(f"{origin}: y must be one class a sample, or {classes} columns of 1, 0 and -1.")
+            self.y = self.y.astype(np.int8)
         for what, names in (
             ("y", self.class_names),
             ("domains", self.domain_names),
@@ -136,10 +150,11 @@ def _chunks(array: np.ndarray) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class Download:
-    """A public file. `checksum` is `md5:...` or `sha256:...`."""
+    """A public file. `checksum` is `md5:...` or `sha256:...`, and `mirrors` are other addresses of the same bytes."""
 
     url: str
     checksum: str
+    mirrors: Sequence[str] = ()
 
     @property
     def filename(self) -> str:
@@ -180,3 +195,5 @@ class Reader:
     metric: str = "accuracy"
     origin: str = ""
     """Where to get files that are not downloaded, as a short phrase."""
+    earlier: Mapping[str, Any] = field(default_factory=dict)
+    """The options with which it reads files as it did before a correction, so that stored runs still open."""

@@ -3,7 +3,7 @@
 import functools
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hero_flwr import lookup, user_code
@@ -51,6 +51,21 @@ def load(settings: DatasetSettings) -> Dataset:
         return _load(settings, code.digest(code.roots.keys() & {root}))
 
 
+def load_recorded(settings: DatasetSettings, fingerprint: str) -> Dataset:
+    """The data of a stored run or stream, even if it was made before its reader was corrected.
+
+    If no reading has the `fingerprint`, the result is that of `load`.
+    """
+    with suppress(InputError):
+        if (dataset := load(settings)).fingerprint == fingerprint:
+            return dataset
+    if earlier := reader_for(settings.name).earlier:
+        with suppress(InputError):
+            if (dataset := load(DatasetSettings(**{**earlier, **settings.model_dump()}))).fingerprint == fingerprint:
+                return dataset
+    return load(settings)
+
+
 def _load(settings: DatasetSettings, code_digest: str | None) -> Dataset:
     reader = reader_for(settings.name)
     options = _options(reader, settings)
@@ -69,7 +84,7 @@ def _options(reader: Reader, settings: DatasetSettings) -> Settings:
 
 def _locate(reader: Reader, settings: DatasetSettings) -> Path:
     if settings.path is None and reader.downloads:
-        return fetch(reader, cache.cache_folder() / "downloads" / reader.name)
+        return fetch(reader, cache.downloads_folder() / reader.name)
     path = Path(settings.path or "").expanduser()
     if settings.path is None or not path.exists():
         problem = f"dataset.path={path} does not exist" if settings.path else f"{reader.name} needs dataset.path"
