@@ -28,15 +28,19 @@ SET_ASIDE = "set-aside"
 """The folder to which --fresh moves old runs. Reports enter it only if it is named."""
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    """Replace `path` in one step: a crash or a full disk leaves the old content."""
+def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
+    """Replace `path` in one step: a crash or a full disk leaves the old content.
+
+    Unless it is `durable`, the file may not outlast a power cut before `sync` has been called on it.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}{PARTIAL}")
     try:
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
@@ -44,10 +48,15 @@ def write_bytes(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: Mapping[str, Any], indent: int | None = None) -> None:
+def sync(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def write_json(path: Path, content: Mapping[str, Any], indent: int | None = None, durable: bool = True) -> None:
     separators = None if indent else (",", ":")
     text = json.dumps({"format": FORMAT, **content}, indent=indent, separators=separators, allow_nan=False)
-    write_bytes(path, f"{text}\n".encode())
+    write_bytes(path, f"{text}\n".encode(), durable)
 
 
 def write_yaml(path: Path, content: Mapping[str, Any]) -> None:

@@ -72,8 +72,9 @@ def require_storable(tree: Any, name: str) -> None:
     _Encoder(shared=False).encode(tree, name)
 
 
-def loads(content: bytes, origin: Path) -> Any:
-    arrays, tree = _checked(content, origin)
+def loads(content: bytes, origin: Path, verified: bool = False) -> Any:
+    """`verified` says that the caller has checked `content` against a checksum of its own."""
+    arrays, tree = _checked(content, origin, verified)
     return _Decoder(arrays, origin).decode(tree)
 
 
@@ -81,10 +82,11 @@ def require_intact(path: Path) -> None:
     _checked(path.read_bytes(), path)
 
 
-def _checked(content: bytes, origin: Path) -> tuple[dict[str, np.ndarray], Any]:
+def _checked(content: bytes, origin: Path, verified: bool = False) -> tuple[dict[str, np.ndarray], Any]:
     try:
         arrays = load(content)
-        if arrays.pop("checksum")[0] != _checksum(arrays):
+        checksum = arrays.pop("checksum")[0]
+        if not verified and checksum != _checksum(arrays):
             raise ValueError("its checksum does not match")
         structure = json.loads(arrays["structure"].tobytes())
     except (SafetensorError, KeyError, ValueError) as error:

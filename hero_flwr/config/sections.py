@@ -18,7 +18,7 @@ NAMED_SETTINGS: dict[str, tuple[float, float]] = {
     "joint-hard": (0.1, 1),
 }
 """HERO's (α, ρ) by name (section 4.1 and appendix K)."""
-RELEASED_ENGINE = {"routing": "direct", "device": "auto"}
+RELEASED_ENGINE = {"routing": "direct", "device": "auto", "cache_mb": 256}
 """The engine's settings that the first release lacks, at the values that are left unwritten."""
 MAX_TASKS = 200
 MAX_FACTOR = 1e30
@@ -166,6 +166,7 @@ class EngineSettings(Settings):
         "direct",
         "On Ray: hand messages straight to the workers, or use Flower's `run_simulation`. The results are equal.",
     )
+    cache_mb: int = setting(256, "MiB of clients' state and shards that each worker keeps in memory.", ge=0)
     threads: int = setting(1, "Torch threads of the server and of each client. It changes last bits.", ge=1, le=4096)
     fast: bool = setting(True, "Take the [fast paths](speed.md). They change last bits.")
     deterministic: bool = setting(False, "Use only deterministic kernels on a GPU.")

@@ -1,12 +1,13 @@
 """The saved state in a run folder, the server's and the clients' together."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hero_flwr import files, trees
-from hero_flwr.engine.client.state import prune, require_intact, state_folder
+from hero_flwr.engine.client.state import prune, require_intact, state_folder, sync
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.server.journal import checkpoint_file, read_checkpoint, read_sites
 
@@ -27,6 +28,11 @@ def prune_states(job: Job, checkpoint: dict[str, Any]) -> None:
     """Of client state in the run folder, a finished run needs only the last version."""
     for state, version in _client_states(job.folder, checkpoint):
         prune(state, [version], below=math.inf)
+
+
+def state_syncer(job: Job) -> Callable[[int, int], None]:
+    """The `Runtime.sync_state` of a server whose clients write on its own machine."""
+    return partial(sync, job.folder / "state", job.id)
 
 
 def _client_states(folder: Path, checkpoint: dict[str, Any]) -> Iterator[tuple[Path, int]]:

@@ -22,11 +22,15 @@ def server_app(main: Callable[[Grid, Context], None]) -> ServerApp:
 
 
 def client_app(
-    folder: Path | None = None, environment: Mapping[str, str] | None = None, code: Code | None = None
+    folder: Path | None = None,
+    environment: Mapping[str, str] | None = None,
+    code: Code | None = None,
+    durable: bool = True,
 ) -> ClientApp:
     """`folder` holds the job; without it, the run config's `out` does.
 
-    The other two are for Ray's workers. `code` brings them the objects that the job has from a Python program.
+    The next two are for Ray's workers. `code` brings them the objects that the job has from a Python program.
+    Unless it is `durable`, the server needs a `Runtime.sync_state`.
     """
     code = code if code and code.objects else Code()
 
@@ -41,7 +45,8 @@ def client_app(
 
         job = folder or run_folder(context)
         with pinned(code):
-            return Message(reply_to(message.content, job, context.node_config, (message, context)), reply_to=message)
+            reply = reply_to(message.content, job, context.node_config, (message, context), durable)
+        return Message(reply, reply_to=message)
 
     return handling_all(handle)
 

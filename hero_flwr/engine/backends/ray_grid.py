@@ -1,20 +1,25 @@
 """A Flower Grid whose nodes are served by a pool of Ray actors, each running the ClientApp.
 
 Flower's own simulation scans every waiting message for every node, ten times a second, in an order of its own.
-This hands each message to the next idle worker, in the order in which the server pushed them.
+Here each worker has a thread that hands it the next message, so it stays busy while the server computes.
 """
 
-from collections import deque
+import itertools
+import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import ray
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
+from hero_flwr.carriers import records
+from hero_flwr.engine.backends.early_start import StandIn
 from hero_flwr.engine.backends.placement import worker_options
 from hero_flwr.engine.backends.resources import Shares
-from hero_flwr.flower_internals import DirectGrid, ensure_identity
+from hero_flwr.engine.common.protocol import DESCRIBE, Request
+from hero_flwr.flower_internals import FIRST_NODE, DirectGrid, ensure_identity
 
 POLL_SECONDS = 0.2
 
@@ -29,38 +34,88 @@ class ClientAppActor:
 
 
 class RayGrid(DirectGrid):
-    def __init__(self, clients: int, app: ClientApp, shares: Shares) -> None:
+    """With `stand_in`, this process answers the messages until a worker has loaded the job."""
+
+    def __init__(self, clients: int, app: ClientApp, shares: Shares, stand_in: StandIn | None = None) -> None:
         super().__init__(range(clients))
         actor, places = ray.remote(ClientAppActor), worker_options(shares, min(shares.workers, clients))
         self._workers: list[Any] = [actor.options(**place).remote(app) for place in places]
-        self._idle = deque(self._workers)
-        self._running: dict[Any, tuple[Any, Message]] = {}
+        self._stand_in, self._has_worker, self._closed = stand_in, stand_in is None, False
         self._replies: dict[str, Message] = {}
+        self._homes: dict[int, Any] = {}
+        """The worker that last served each node, and so may still hold its state and shards."""
+        lock = threading.Lock()
+        self._queued, self._answered = threading.Condition(lock), threading.Condition(lock)
+        self._threads = [threading.Thread(target=self._feed, args=(one,), daemon=True) for one in self._workers]
+        for thread in self._threads:
+            thread.start()
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        ids = super().push_messages(messages)
-        self._dispatch()
+        with self._queued:
+            ids = super().push_messages(messages)
+            self._queued.notify(len(ids))
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         """Waits a moment for the first reply, so that the server need not poll."""
-        patience = POLL_SECONDS
-        while self._running and (ready := ray.wait(list(self._running), timeout=patience)[0]):
-            worker, request = self._running.pop(ready[0])
-            self._idle.append(worker)
-            self._dispatch()
-            try:
-                reply, self.contexts[request.metadata.dst_node_id] = ray.get(ready[0])
-            except ray.exceptions.RayError as error:  # in the words of Flower's simulation
-                reply = Message(Error(0, f"{type(error)}:<'{error}'>"), reply_to=request)
-            self._replies[request.metadata.message_id], patience = reply, 0
-        return [self._replies.pop(name) for name in message_ids if name in self._replies]
+        wanted = dict.fromkeys(message_ids)
+        if self._stand_in:
+            with self._queued:
+                name = None if self._has_worker else next((name for name in wanted if name in self._queue), None)
+                message = self._queue.pop(name) if name else None
+            if message:
+                return [self._stand_in.answer(message, self.context_of(message))]
+            self._stand_in.retire()
+            self._stand_in = None
+        with self._answered:
+            self._answered.wait_for(lambda: not wanted.keys().isdisjoint(self._replies.keys()), POLL_SECONDS)
+            return [self._replies.pop(name) for name in wanted if name in self._replies]
 
     def close(self) -> None:
+        with self._queued:
+            self._closed = True
+            self._queued.notify_all()
         for worker in self._workers:
             ray.kill(worker)
+        for thread in self._threads:  # a call into Ray after its shutdown would start another
+            thread.join()
+        if self._stand_in:
+            self._stand_in.retire()
 
-    def _dispatch(self) -> None:
-        while self._idle and self._queue:
-            worker, message = self._idle.popleft(), self._queue.pop(next(iter(self._queue)))
-            self._running[worker.run.remote(message, self.context_of(message))] = (worker, message)
+    def _feed(self, worker: Any) -> None:
+        if not self._has_worker:
+            greeting = Message(records.pack(Request(exchange=DESCRIBE).plain(), {}), FIRST_NODE, "query")
+            self._ask(worker, greeting)
+            self._has_worker = True
+        while message := self._take(worker):
+            reply = self._ask(worker, message)
+            with self._answered:
+                self._replies[message.metadata.message_id] = reply
+                self._answered.notify()
+
+    def _take(self, worker: Any) -> Message | None:
+        """The server pushes the longest first, so a worker looks for its own nodes only among the next few."""
+        with self._queued:
+            self._queued.wait_for(lambda: self._queue or self._closed)
+            if self._closed:
+                return None
+            first, *others = itertools.islice(self._queue.values(), len(self._workers))
+            alike = [one for one in (first, *others) if one.metadata.message_type == first.metadata.message_type]
+            message = next((one for one in alike if self._homes.get(one.metadata.dst_node_id, worker) is worker), first)
+            self._homes[message.metadata.dst_node_id] = worker
+            return self._queue.pop(message.metadata.message_id)
+
+    def _ask(self, worker: Any, message: Message) -> Message:
+        try:
+            call = worker.run.remote(message, self.context_of(message))
+            while not self._closed:
+                with suppress(ray.exceptions.GetTimeoutError):
+                    reply, context = ray.get(call, timeout=POLL_SECONDS)
+                    if message.metadata.message_id and message.metadata.message_type != "evaluate":
+                        # Only these pass through mods. The others may run beside the node's next message.
+                        self.contexts[message.metadata.dst_node_id] = context
+                    return reply
+            reason = "the run has ended"
+        except Exception as error:
+            reason = f"{type(error)}:<'{error}'>"  # in the words of Flower's simulation
+        return Message(Error(0, reason), reply_to=message)

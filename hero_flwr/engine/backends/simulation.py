@@ -1,5 +1,6 @@
 """The default engine: the ServerApp in this process, and the ClientApp in Ray's workers."""
 
+import dataclasses
 import os
 import signal
 import threading
@@ -13,11 +14,13 @@ from flwr.serverapp import Grid
 from hero_flwr import flower_internals
 from hero_flwr.config import Config, EngineSettings
 from hero_flwr.engine.backends import ray_cluster, resources
+from hero_flwr.engine.backends.early_start import StandIn
 from hero_flwr.engine.backends.flower_apps import client_app, server_app
 from hero_flwr.engine.common.devices import usable_gpus
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.server import rounds
 from hero_flwr.engine.server.link import Runtime
+from hero_flwr.engine.state_files import state_syncer
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.user_code import Code
 
@@ -36,7 +39,9 @@ def private_resources(settings: EngineSettings, clients: int) -> tuple[int, int]
 
 def run(job: Job, runtime: Runtime) -> None:
     settings, clients = job.config.engine, job.config.stream.clients or 1
-    client = client_app(job.folder, worker_environment(settings), job.code)
+    client = client_app(job.folder, worker_environment(settings), job.code, durable=bool(settings.address))
+    if not settings.address:
+        runtime = dataclasses.replace(runtime, sync_state=state_syncer(job))
     with stop_on_signals(runtime.stop) as watch, connection(settings, clients):
         watch()
         shares = resources.divide(settings, clients, [node["Resources"] for node in ray_cluster.live_nodes()])
@@ -57,8 +62,11 @@ def require_sendable(code: Code) -> None:
 def _direct(job: Job, runtime: Runtime, client: ClientApp, shares: resources.Shares) -> None:
     from hero_flwr.engine.backends.ray_grid import RayGrid
 
-    server = server_app(lambda grid, _: rounds.serve(grid, job, runtime))
-    with closing(RayGrid(job.config.stream.clients or 1, client, shares)) as grid:
+    settings = job.config.engine
+    starts_early = not (settings.workers or settings.address or shares.gpus)
+    stand_in = StandIn(client_app(job.folder, durable=False)) if starts_early else None
+    server = server_app(lambda grid, _: rounds.serve(grid, job, dataclasses.replace(runtime, overlaps=True)))
+    with closing(RayGrid(job.config.stream.clients or 1, client, shares, stand_in)) as grid:
         server(grid, Context(0, flower_internals.SERVER_NODE, {}, RecordDict(), {}))
 
 

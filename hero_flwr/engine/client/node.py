@@ -15,6 +15,7 @@ from hero_flwr.config import Config, ModelSettings, validate
 from hero_flwr.datasets import Dataset
 from hero_flwr.engine import provenance
 from hero_flwr.engine.client import mods
+from hero_flwr.engine.client.cache import Cache
 from hero_flwr.engine.client.site import Site
 from hero_flwr.engine.client.site_file import SiteFile, read_site_file
 from hero_flwr.engine.common import own_data, usage
@@ -30,11 +31,15 @@ from hero_flwr.training.divergence import Diverged, tracing
 
 
 def reply_to(
-    content: RecordDict, folder: Path, node_config: Mapping[str, Any], arrival: tuple[Message, Context] | None = None
+    content: RecordDict,
+    folder: Path,
+    node_config: Mapping[str, Any],
+    arrival: tuple[Message, Context] | None = None,
+    durable: bool = True,
 ) -> RecordDict:
     """`folder` holds the job. `node_config` has `partition-id`, and in a deployment `site`, a site.yaml.
 
-    `arrival` is the message that brought `content`, and its node's context. Mods need them.
+    `arrival` is the message that brought `content`, and its node's context. Mods need them. For `durable`, see `Site`.
     """
     started, client, site = time.perf_counter(), None, None
     try:
@@ -45,12 +50,14 @@ def reply_to(
             )  # another release may misread the rest
             site = open_site(Job.read(folder), read_site_file(Path(node_config["site"])))
         else:
-            job, dataset, stream = _shared(folder, *((folder / f).read_bytes() for f in ("run.json", "config.yaml")))
+            stamps = ((folder / name).read_bytes() for name in ("run.json", "config.yaml"))
+            job, dataset, stream, cache = _shared(folder, *stamps)
             if int(node_config.get("num-partitions", stream.plan.clients)) < stream.plan.clients:
                 raise InputError(f"the stream has {stream.plan.clients} clients, so set num-supernodes to that.")
             if client >= stream.plan.clients:
                 return records.pack({"spare": True}, {})
-            site = Site(job, ClientStream(dataset, stream.plan, stream.shards, client), folder / "state")
+            view = ClientStream(dataset, stream.plan, stream.shards, client)
+            site = Site(job, view, folder / "state", cache=cache, durable=durable)
         with site.job.pinned():
             exchange = parse(Request, records.read_header(content)).exchange
             require_device(site.job.config.engine)
@@ -87,13 +94,13 @@ def forget_job() -> None:
 
 
 @lru_cache(maxsize=1)
-def _shared(folder: Path, *stamps: bytes) -> tuple[Job, Dataset, Stream]:
+def _shared(folder: Path, *stamps: bytes) -> tuple[Job, Dataset, Stream, Cache]:
     """Read once in a worker, for as long as the files that `stamps` came from stay the same."""
     job, stream = Job.read(folder), streams.load(folder / "stream")
     with job.pinned():
         dataset = datasets.load_recorded(job.config.dataset, stream.fingerprint)
     require_same_data(stream, dataset)
-    return job, dataset, stream
+    return job, dataset, stream, Cache(job.config.engine.cache_mb << 20)
 
 
 def open_site(job: Job, file: SiteFile, fingerprint: str | None = None) -> Site:

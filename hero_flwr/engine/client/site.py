@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from hero_flwr import files, lookup, seeds
 from hero_flwr.carriers import Parcel, parcels
 from hero_flwr.clients.base import Client, ClientContext
 from hero_flwr.engine.client.assay_scores import AssayScores, scores_local_model, scores_official_split
+from hero_flwr.engine.client.cache import Cache
 from hero_flwr.engine.client.state import ClientState, prune, state_folder
 from hero_flwr.engine.common.job import Job, versions
 from hero_flwr.engine.common.protocol import EVAL, Answer, Description, ModelFacts, OwnData, Request, site_mark
@@ -36,6 +37,10 @@ class Site:
     own_model: ModelSpec | None = None
     own_data: OwnData | None = None
     own_code: str = ""
+    cache: Cache = field(default_factory=Cache, compare=False)
+    """Holds state and shards between messages. The method's client is built anew for each, so nothing hides in it."""
+    durable: bool = True
+    """False where the server syncs the state's files itself, while the next clients train."""
 
     @property
     def client(self) -> int:
@@ -87,7 +92,7 @@ class Site:
         """The same request always gives the same answer, since it names the state that it starts from."""
         if request.site != site_mark(self.stream.dataset.fingerprint, lookup.portable(self.model.name), self.own_code):
             raise RunError("its data or its model has changed since the run began. Restore them")
-        state = ClientState(self.state_folder, request.load)
+        state = ClientState(self.state_folder, request.load, self.cache)
         carriers.update({name: state[f"cached/{name}"] for name in request.recall})
         state.update({f"cached/{name}": carriers[name] for name in request.store})
         version, examples, metrics, reply, assays = request.load, 0, {}, Parcel(), AssayScores()
@@ -107,7 +112,7 @@ class Site:
                     assays.add(
                         "local", client.task, client.model, self._shard(self.stream.samples("test", client.task))
                     )
-            version = state.save(request.save)
+            version = state.save(request.save, self.durable)
             prune(self.state_folder, {request.keep, request.load, version}, below=request.save)
         scores = self._score(request, version, carriers, assays) if request.exchange == EVAL else []
         if request.end_task and assays.rows:
@@ -142,14 +147,22 @@ class Site:
             task_classes=plan.tasks[task].classes,
             seen_classes=plan.seen_classes(self.client, request.stage),
             seed=seed,
-            load_shard=lambda: self._shard(self.stream.samples("train", task)),
+            load_shard=lambda: self.shard("train", task, None),
             stayed=request.stage - plan.position(self.client, request.stage),
         )
         with reproducible(seed, config.engine):
             yield self.job.method.client_class()(context)
 
-    def shard(self, split: str, task: int, stage: int) -> Shard:
-        return self._shard(self.stream.samples(split, task, stage))
+    def shard(self, split: str, task: int, stage: int | None) -> Shard:
+        """A copy that its taker may change. A graph's shard is not kept, since it depends on the stage."""
+        key = (None if split == "global" else self.client, split, task)
+        if (held := self.cache.get(key)) is None:
+            shard = self._shard(self.stream.samples(split, task, stage))
+            held = (shard.x, shard.y)
+            if type(shard) is not Shard or not self.cache.put(key, held, shard.x.nbytes + shard.y.nbytes):
+                return shard
+        x, y = held
+        return Shard(x.clone(), y.clone(), self.normalize.to(x.device))
 
     def _shard(self, samples: RawShard) -> Shard:
         device = choose_device(self.job.config.engine)
@@ -162,7 +175,7 @@ class Site:
         splits = [split for split in ("test", "validation") if split in self.stream.shards]
         splits += ["global"] if self.job.config.eval.global_test else []
         scores = []
-        with self.method_client(request, ClientState(self.state_folder, version)) as client:
+        with self.method_client(request, ClientState(self.state_folder, version, self.cache)) as client:
             predictor = client.model if request.private_model else client.predictor(carriers)
             seen = Columns(client.seen_classes, client.inputs.classes, client.device)
             for split in splits:

@@ -8,10 +8,12 @@ Version 0 is the empty state and has no file.
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hero_flwr import files, integrity, trees
+from hero_flwr.engine.client.cache import Cache
 from hero_flwr.errors import RunError
 
 
@@ -20,10 +22,13 @@ def state_folder(root: Path, experiment: str, client: int) -> Path:
 
 
 class ClientState(MutableMapping[str, Any]):
-    """Entries are read on first use. Changes in place count, as in any dict."""
+    """Entries are read on first use. Changes in place count, as in any dict.
 
-    def __init__(self, folder: Path, version: int) -> None:
-        self._folder, self._version = folder, version
+    `cache` holds the bytes of files, under their checksums. Values are always built anew from those.
+    """
+
+    def __init__(self, folder: Path, version: int, cache: Cache | None = None) -> None:
+        self._folder, self._version, self._cache = folder, version, cache or Cache()
         self._saved, self._checksums = _manifest(folder, version)
         self._names = dict.fromkeys(self._saved)
         self._values: dict[str, Any] = {}
@@ -34,8 +39,12 @@ class ClientState(MutableMapping[str, Any]):
             raise KeyError(name)
         if name not in self._values:
             path = self._folder / self._saved[name]
-            self._raw[name] = _content(path, self._checksums)
-            self._values[name] = trees.loads(self._raw[name], path)
+            checksum = self._checksums.get(path.name)
+            held, content = self._cache.get((self._folder, name)) or (None, b"")
+            if checksum is None or held != (path.name, checksum):
+                content = _content(path, self._checksums)
+                self._hold(name, path.name, checksum, content)
+            self._raw[name], self._values[name] = content, trees.loads(content, path, verified=checksum is not None)
         return self._values[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -56,8 +65,14 @@ class ClientState(MutableMapping[str, Any]):
     def __len__(self) -> int:
         return len(self._names)
 
-    def save(self, version: int) -> int:
-        """Write `version` if anything has changed. Returns the version that now holds this state."""
+    def _hold(self, name: str, file: str, checksum: int | None, content: bytes) -> None:
+        self._cache.put((self._folder, name), ((file, checksum), content), len(content))
+
+    def save(self, version: int, durable: bool = True) -> int:
+        """Write `version` if anything has changed. Returns the version that now holds this state.
+
+        Unless it is `durable`, no checkpoint may name it before `sync` has been called.
+        """
         entries, checksums = {}, dict(self._checksums)
         for number, name in enumerate(self._names):
             content = trees.dumps(self._values[name], f"state[{name!r}]") if name in self._values else None
@@ -66,13 +81,21 @@ class ClientState(MutableMapping[str, Any]):
             else:
                 entries[name] = f"{version}-{number}.safetensors"
                 checksums[entries[name]] = zlib.crc32(content)
-                files.write_bytes(self._folder / entries[name], content)
+                files.write_bytes(self._folder / entries[name], content, durable)
+                self._hold(name, entries[name], checksums[entries[name]], content)
         if entries == self._saved:
             return self._version
         path = self._folder / f"{version}.json"
         manifest = {"entries": entries, "checksums": {file: checksums.get(file) for file in entries.values()}}
-        files.write_json(path, manifest | {"mark": _mark(path, manifest)})
+        files.write_json(path, manifest | {"mark": _mark(path, manifest)}, durable=durable)
         return version
+
+
+def sync(root: Path, experiment: str, client: int, version: int) -> None:
+    """Wait until the files that `version` added are on the disk. Some may already have been replaced and pruned."""
+    for path in state_folder(root, experiment, client).glob(f"{version}[-.]*"):
+        with suppress(FileNotFoundError):
+            files.sync(path)
 
 
 def prune(folder: Path, needed: Iterable[int], below: float) -> None:

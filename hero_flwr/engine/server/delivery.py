@@ -51,7 +51,7 @@ class Delivery(Generic[T]):
             link.refresh()
             done = link.pull(link.overdue)
             link.overdue = {k: sent for k, sent in link.overdue.items() if k not in done and link.is_current(sent)}
-            self._send()
+            self.push()
             replies = link.pull(self.pending)
             for client, reply in replies.items():
                 del self.pending[client]
@@ -65,7 +65,8 @@ class Delivery(Generic[T]):
                 link.pause()
         return dict(sorted(self.results.items()))
 
-    def _send(self) -> None:
+    def push(self) -> None:
+        """Send what can be sent, and wait for nothing."""
         link, patience = self.link, self.link.faults.join_timeout
         for client, since in list(self.unsent.items()):
             if client in link.overdue:

@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections import defaultdict
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +86,12 @@ class Journal:
             file.write(files.csv_bytes([*header, (self.stage, self.round, client, event, detail)]))
 
     def commit(self, state: dict[str, Any]) -> None:
+        """Rows are written in the order of their rounds, though an evaluation may be logged a round late."""
         for name, (size, checksum) in self._logs.items():
-            content, path = files.csv_bytes(self._rows.pop(name, ())), self._folder / f"{name}.csv"
+            content, path = (
+                files.csv_bytes(sorted(self._rows.pop(name, ()), key=itemgetter(1))),
+                self._folder / f"{name}.csv",
+            )
             with path.open("ab") as file:
                 if file.tell() != size:
                     raise integrity.damaged(path, "was changed while the run was writing it")

@@ -33,6 +33,10 @@ class Runtime:
     progress: Callable[[int, int, float | None], None] = lambda done, total, accuracy: None
     serial: bool = False
     """Clients answer one after another, so they are asked in their own order."""
+    overlaps: bool = False
+    """Two messages of one client may run at once, so an evaluation can travel with the next round."""
+    sync_state: Callable[[int, int], None] | None = None
+    """Puts a client's state of that version on the disk. None where clients do so before they reply."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,17 @@ class Ledger:
     cached: dict[int, dict[str, str]] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class _Exchange:
+    """Messages that are packed, and may be on their way."""
+
+    name: str
+    requests: Mapping[int, Carriers]
+    headers: Mapping[int, Request]
+    delivery: Delivery[tuple[Answer, Parcel, Usage, list[tuple[str, int, int]]]]
+    pushed: list[int]
+
+
 class Messenger:
     def __init__(self, link: Link, journal: Journal, plan: Plan, ledger: Ledger) -> None:
         self.link, self.journal, self.plan, self.ledger = link, journal, plan, ledger
@@ -38,13 +50,21 @@ class Messenger:
         """A guess at a client's work in a stage, until it has been timed."""
         self.waited = 0.0
         self._seconds: dict[tuple[str, int], tuple[int, float]] = {}
-        self._committed = dict(ledger.versions)
+        self.committed = dict(ledger.versions)
+        """Each client's version in the last checkpoint."""
+        self._deferred: _Exchange | None = None
+        self._disk, self._syncs = ThreadPoolExecutor(4), list[Future[None]]()
         self._repeats: Counter[tuple[int, str]] = Counter()
 
     def commit(self, state: dict[str, Any]) -> None:
+        while self._syncs:
+            self._syncs.pop().result()
         self.journal.commit({**state, "ledger": vars(self.ledger)})
-        self._committed = dict(self.ledger.versions)
+        self.committed = dict(self.ledger.versions)
         self._repeats.clear()
+
+    def close(self) -> None:
+        self._disk.shutdown(cancel_futures=True)
 
     def meter_introductions(self) -> None:
         for client, content in sorted(self.link.introductions.items()):
@@ -56,17 +76,27 @@ class Messenger:
             raise RunError(f"an exchange cannot be named {name!r}; use another name of letters and _")
         repeat = self._repeats[self.journal.round, name]
         self._repeats[self.journal.round, name] += 1
-        answers = self._send(name, requests, changes_state=True, repeat=repeat)
+        answers = self._collect(self._pack(name, requests, changes_state=True, repeat=repeat))
         return [Reply(client, answer.examples, carriers) for client, (answer, carriers) in answers.items()]
 
     def evaluate(self, requests: Mapping[int, Carriers], end_task: bool, private_model: bool) -> dict[int, Answer]:
         """`end_task` marks a stage's end. It reaches only the clients that do not stay on their task."""
-        answers = self._send(EVAL, requests, changes_state=end_task, private_model=private_model)
+        answers = self._collect(self._pack(EVAL, requests, changes_state=end_task, private_model=private_model))
         return {client: answer for client, (answer, _) in answers.items()}
 
-    def _send(
-        self, name: str, requests: Mapping[int, Carriers], changes_state: bool, **fields: Any
-    ) -> dict[int, tuple[Answer, Parcel]]:
+    def defer_evaluation(self, requests: Mapping[int, Carriers]) -> None:
+        """Let it follow the next exchange's messages, where it fills the time of workers that finish early.
+
+        It names versions that the coming checkpoint keeps, so it does not matter which message runs first.
+        """
+        self._deferred = self._pack(EVAL, requests, changes_state=False)
+
+    def deferred_answers(self) -> dict[int, Answer]:
+        exchange, self._deferred = self._deferred, None
+        assert exchange
+        return {client: answer for client, (answer, _) in self._collect(exchange).items()}
+
+    def _pack(self, name: str, requests: Mapping[int, Carriers], changes_state: bool, **fields: Any) -> _Exchange:
         ledger, stage = self.ledger, self.journal.stage
         ledger.last_version += changes_state
         message_type = {TRAIN: "train", EVAL: "evaluate"}.get(name, "query")
@@ -86,7 +116,7 @@ class Messenger:
                 round=self.journal.round,
                 load=ledger.versions.get(client, 0),
                 save=ledger.last_version if changes_state else None,
-                keep=self._committed.get(client, 0),
+                keep=self.committed.get(client, 0),
                 begin_task=changes_state and ledger.begun.get(client) != self.plan.position(client, stage),
                 end_task=changes_state and name == EVAL and self.plan.ends_task(client, stage),
                 store=[key for key in cacheable if key not in fresh and changes_state],
@@ -98,17 +128,25 @@ class Messenger:
                 contents[client] = records.pack(headers[client].plain(), stale, encoded)
             except CarrierError as error:
                 raise RunError(f"the server's message to client {client} cannot be sent: {error}") from None
-        started = time.perf_counter()
         pushed: list[int] = []
-        replies = Delivery(
+        delivery = Delivery(
             self.link,
             {client: contents[client] for client in self._longest_first(name, contents)},
             message_type,
             sent=pushed.append,
             accept=lambda client, reply: self._accept(client, headers[client], reply, message_type),
-        ).run()
-        for client in sorted(pushed):
-            self._meter(name, client, "down", contents[client], message_type)
+        )
+        return _Exchange(name, requests, headers, delivery, pushed)
+
+    def _collect(self, exchange: _Exchange) -> dict[int, tuple[Answer, Parcel]]:
+        name, delivery, ledger, stage = exchange.name, exchange.delivery, self.ledger, self.journal.stage
+        started = time.perf_counter()
+        if self._deferred:
+            delivery.push()
+            self._deferred.delivery.push()
+        replies = delivery.run()
+        for client in sorted(exchange.pushed):
+            self._meter(name, client, "down", delivery.contents[client], delivery.message_type)
         self.waited += time.perf_counter() - started
         for client, (answer, _, usage, sizes) in replies.items():
             self._seconds[name, client] = (stage, usage.seconds)
@@ -121,10 +159,10 @@ class Messenger:
                 self.journal.add("diagnostics", client, metric, value)
             for split, task, score, count in answer.precisions if name == TRAIN else ():
                 self.journal.add("scores", client, task, split, "personal", "ap", score, count)
-            if changes_state:
+            if exchange.headers[client].save is not None:
                 ledger.versions[client], ledger.begun[client] = answer.state, self.plan.position(client, stage)
-            for key in headers[client].store:
-                ledger.cached.setdefault(client, {})[key] = str(requests[client][key].version)
+            for key in exchange.headers[client].store:
+                ledger.cached.setdefault(client, {})[key] = str(exchange.requests[client][key].version)
         return {client: (answer, carriers) for client, (answer, carriers, _, _) in replies.items()}
 
     def _longest_first(self, name: str, clients: Collection[int]) -> list[int]:
@@ -168,6 +206,8 @@ class Messenger:
                 raise CarrierError(f"the carrier {name} has a row for a class that does not exist")
         if is_the_methods:
             self.check_reply(request.exchange, Reply(client, answer.examples, carriers))
+        if answer.state != request.load and (sync := self.link.runtime.sync_state):
+            self._syncs.append(self._disk.submit(sync, client, answer.state))
         return answer, carriers, usage, meter.measure(content, message_type)
 
     def _check_scores(self, client: int, request: Request, answer: Answer) -> None:

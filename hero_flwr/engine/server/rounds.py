@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, NoReturn
 
 from flwr.serverapp import Grid
@@ -13,7 +13,7 @@ from hero_flwr.engine import provenance
 from hero_flwr.engine.common import own_data
 from hero_flwr.engine.common.failures import explain
 from hero_flwr.engine.common.job import Job
-from hero_flwr.engine.common.protocol import Description, label
+from hero_flwr.engine.common.protocol import Answer, Description, label
 from hero_flwr.engine.common.usage import peak_memory_mb
 from hero_flwr.engine.server import compatibility
 from hero_flwr.engine.server.journal import Journal, read_checkpoint, read_sites, write_sites
@@ -46,7 +46,9 @@ def serve(grid: Grid, job: Job, runtime: Runtime) -> None:
                 runtime.note(f"Warning: {text}")
         write_sites(job.folder, [site.plain() for site in sites])
         with job.pinned():
-            _Run(job, link, journal, sites, checkpoint).finish()
+            run = _Run(job, link, journal, sites, checkpoint)
+            with closing(run.messenger):
+                run.finish()
     except Exception as error:
         with suppress(OSError):  # the disk may be what is full
             journal.event(None, "stopped", explain(error))
@@ -126,11 +128,18 @@ class _Run:
         )
         self.context.record = lambda name, value: journal.add("diagnostics", "server", name, float(value))
         self.accuracy: float | None = None
+        self.unscored: dict[int, int] | None = checkpoint.get("unscored") if checkpoint else None
+        """Set while the last round's evaluation is still to be logged: the versions that its requests ask to keep."""
 
     def finish(self) -> None:
         total = self.plan.stages * self.plan.rounds
         if not self.resumed:
             self._step(0, self._prelude)
+        elif self.unscored is not None:
+            self.context.round, self.context.stage = self.journal.round, self.journal.stage
+            committed, self.messenger.committed = self.messenger.committed, self.unscored
+            self._evaluate()
+            self.messenger.committed, self.unscored = committed, None
         for number in range(self.journal.round + 1, total + 1):
             self.runtime.progress(number - 1, total, self.accuracy)
             self._step(number, self._round)
@@ -144,7 +153,8 @@ class _Run:
         wall, memory = time.perf_counter() - started, round(peak_memory_mb())
         self.journal.add("timing", "server", "compute", round(wall - self.messenger.waited, 6), memory, None)
         self.journal.add("timing", "server", "wall", round(wall, 6), memory, None)
-        self.messenger.commit({"strategy": self.saved.state()})
+        unscored = {} if self.unscored is None else {"unscored": self.unscored}
+        self.messenger.commit({"strategy": self.saved.state(), **unscored})
 
     def _prelude(self) -> None:
         self.messenger.meter_introductions()
@@ -158,9 +168,16 @@ class _Run:
         if position == 0:
             self._hook("begin_stage")
         self._hook("round", list(self.plan.participation[self.journal.stage][position]))
+        if self.unscored is not None:
+            self.journal.round = number - 1
+            self._log_scores(self.messenger.deferred_answers())
+            self.journal.round, self.unscored = number, None
         if position == self.plan.rounds - 1:
             self._hook("end_stage")
             self._evaluate(end_task=True)
+        elif every and number % every == 0 and self.runtime.overlaps:
+            self.messenger.defer_evaluation(evaluation_carriers(self.job, self.strategy))
+            self.unscored = self.messenger.committed
         elif every and number % every == 0:
             self._evaluate()
 
@@ -175,9 +192,11 @@ class _Run:
         """All clients score every task that they have met. A score that does not exist is left empty."""
         clients = range(self.plan.clients)
         requests = {client: {} for client in clients} if private_model else evaluation_carriers(self.job, self.strategy)
-        answers = self.messenger.evaluate(requests, end_task, private_model)
+        self._log_scores(self.messenger.evaluate(requests, end_task, private_model))
+
+    def _log_scores(self, answers: Mapping[int, Answer]) -> None:
         metric, points, total = self.context.inputs.metric, 0.0, 0
-        for client in clients:
+        for client in range(self.plan.clients):
             absent = [("test", task, None, 0) for task in self.plan.met(client, self.journal.stage)]
             for split, task, score, count in answers[client].percentages() if client in answers else absent:
                 self.journal.add("scores", client, task, split, self.job.method.scored, metric, score, count)
