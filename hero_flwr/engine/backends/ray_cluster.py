@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import socket
 import sys
 import tempfile
@@ -47,30 +48,80 @@ def cluster_variables() -> dict[str, str]:
     }
 
 
-def _fresh_ray() -> Any:
-    import ray
-
-    if ray.is_initialized():
+def require_unconnected() -> None:
+    if (ray := sys.modules.get("ray")) and ray.is_initialized():
         raise InputError(
             "This process is already connected to Ray, and Flower would shut that connection down. "
             "Call ray.shutdown() first, or set engine.name=inprocess."
         )
+
+
+def _fresh_ray() -> Any:
+    import ray
+
+    require_unconnected()
     return ray
 
 
 @contextmanager
-def private(cpus: int, gpus: int) -> Iterator[None]:
-    """Start a Ray that binds to loopback, contacts nobody, and leaves no process or file behind."""
-    ray = _fresh_ray()
+def scratch_folder(given: Path | None = None) -> Iterator[Path]:
     short = "/tmp" if len(tempfile.gettempdir()) > 20 else None  # Ray's socket paths must fit in 107 bytes
-    with tempfile.TemporaryDirectory(prefix="hero", dir=short, ignore_cleanup_errors=True) as scratch:
-        variables = offline.local_ray_environment(Path(scratch)) | {"PYTHONPATH": _python_path()}
-        constants, started = ray._private.ray_constants, []
-        allowed, constants.ENABLE_RAY_CLUSTER = constants.ENABLE_RAY_CLUSTER, False  # read on import
+    folder = given or Path(tempfile.mkdtemp(prefix="hero", dir=short))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def private_variables(scratch: Path) -> dict[str, str]:
+    return offline.local_ray_environment(scratch) | {"PYTHONPATH": _python_path()}
+
+
+@contextmanager
+def _changed(owner: object, **attributes: object) -> Iterator[None]:
+    before = {name: getattr(owner, name) for name in attributes}
+    try:
+        for name, value in attributes.items():
+            setattr(owner, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(owner, name, value)
+
+
+def _skip(*_: object, **__: object) -> None:
+    """In the place of starting Ray's autoscaler and its API server, which a single machine's workers do not need."""
+
+
+@contextmanager
+def on_loopback(address: str) -> Iterator[None]:
+    """Join a `private` Ray that another process holds."""
+    ray = _fresh_ray()
+    with _changed(ray._private.ray_constants, ENABLE_RAY_CLUSTER=False):
         try:
-            with environment(variables), warnings.catch_warnings():
+            with warnings.catch_warnings():
                 warnings.simplefilter("ignore", FutureWarning)
-                ray.init("local", num_cpus=cpus, num_gpus=gpus, include_dashboard=False, _temp_dir=scratch, **_OPTIONS)
+                ray.init(address, **_OPTIONS)
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def private(cpus: int, gpus: int, folder: Path | None = None) -> Iterator[None]:
+    """Start a Ray that binds to loopback, contacts nobody, and leaves no process or file behind, nor `folder`."""
+    ray, started = _fresh_ray(), []
+    with scratch_folder(folder) as scratch, _changed(ray._private.ray_constants, ENABLE_RAY_CLUSTER=False):
+        try:
+            with (
+                environment(private_variables(scratch)),
+                _changed(ray._private.node.Node, start_monitor=_skip, start_api_server=_skip),
+                warnings.catch_warnings(),
+            ):
+                warnings.simplefilter("ignore", FutureWarning)
+                ray.init(
+                    "local", num_cpus=cpus, num_gpus=gpus, include_dashboard=False, _temp_dir=str(scratch), **_OPTIONS
+                )
             node = ray._private.worker._global_node
             started = [psutil.Process(info.process.pid) for group in node.all_processes.values() for info in group]
             started += _descendants(started)
@@ -78,7 +129,6 @@ def private(cpus: int, gpus: int) -> Iterator[None]:
         finally:
             started += _descendants(started)  # workers that came later
             ray.shutdown()
-            constants.ENABLE_RAY_CLUSTER = allowed
             for process in psutil.wait_procs(started, timeout=0.5)[1]:
                 _kill(process)
 

@@ -10,16 +10,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-import ray
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
-from hero_flwr.carriers import records
-from hero_flwr.engine.backends.early_start import StandIn
 from hero_flwr.engine.backends.placement import worker_options
 from hero_flwr.engine.backends.resources import Shares
-from hero_flwr.engine.common.protocol import DESCRIBE, Request
-from hero_flwr.flower_internals import FIRST_NODE, DirectGrid, ensure_identity
+from hero_flwr.flower_internals import DirectGrid, ensure_identity
 
 POLL_SECONDS = 0.2
 
@@ -34,18 +30,22 @@ class ClientAppActor:
 
 
 class RayGrid(DirectGrid):
-    """With `stand_in`, this process answers the messages until a worker has loaded the job."""
-
-    def __init__(self, clients: int, app: ClientApp, shares: Shares, stand_in: StandIn | None = None) -> None:
+    def __init__(self, clients: int, app: ClientApp, shares: Shares) -> None:
         super().__init__(range(clients))
-        actor, places = ray.remote(ClientAppActor), worker_options(shares, min(shares.workers, clients))
-        self._workers: list[Any] = [actor.options(**place).remote(app) for place in places]
-        self._stand_in, self._has_worker, self._closed = stand_in, stand_in is None, False
+        self._app, self._shares, self._closed = app, shares, False
+        self._workers: list[Any] = []
+        self._threads: list[threading.Thread] = []
         self._replies: dict[str, Message] = {}
         self._homes: dict[int, Any] = {}
         """The worker that last served each node, and so may still hold its state and shards."""
         lock = threading.Lock()
         self._queued, self._answered = threading.Condition(lock), threading.Condition(lock)
+
+    def start_workers(self) -> None:
+        import ray
+
+        actor, count = ray.remote(ClientAppActor), min(self._shares.workers, len(self._nodes))
+        self._workers = [actor.options(**place).remote(self._app) for place in worker_options(self._shares, count)]
         self._threads = [threading.Thread(target=self._feed, args=(one,), daemon=True) for one in self._workers]
         for thread in self._threads:
             thread.start()
@@ -59,14 +59,6 @@ class RayGrid(DirectGrid):
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         """Waits a moment for the first reply, so that the server need not poll."""
         wanted = dict.fromkeys(message_ids)
-        if self._stand_in:
-            with self._queued:
-                name = None if self._has_worker else next((name for name in wanted if name in self._queue), None)
-                message = self._queue.pop(name) if name else None
-            if message:
-                return [self._stand_in.answer(message, self.context_of(message))]
-            self._stand_in.retire()
-            self._stand_in = None
         with self._answered:
             self._answered.wait_for(lambda: not wanted.keys().isdisjoint(self._replies.keys()), POLL_SECONDS)
             return [self._replies.pop(name) for name in wanted if name in self._replies]
@@ -76,17 +68,13 @@ class RayGrid(DirectGrid):
             self._closed = True
             self._queued.notify_all()
         for worker in self._workers:
+            import ray
+
             ray.kill(worker)
         for thread in self._threads:  # a call into Ray after its shutdown would start another
             thread.join()
-        if self._stand_in:
-            self._stand_in.retire()
 
     def _feed(self, worker: Any) -> None:
-        if not self._has_worker:
-            greeting = Message(records.pack(Request(exchange=DESCRIBE).plain(), {}), FIRST_NODE, "query")
-            self._ask(worker, greeting)
-            self._has_worker = True
         while message := self._take(worker):
             reply = self._ask(worker, message)
             with self._answered:
@@ -106,6 +94,8 @@ class RayGrid(DirectGrid):
             return self._queue.pop(message.metadata.message_id)
 
     def _ask(self, worker: Any, message: Message) -> Message:
+        import ray
+
         try:
             call = worker.run.remote(message, self.context_of(message))
             while not self._closed:

@@ -13,9 +13,10 @@ from flwr.serverapp import Grid
 
 from hero_flwr import flower_internals
 from hero_flwr.config import Config, EngineSettings
-from hero_flwr.engine.backends import ray_cluster, resources
-from hero_flwr.engine.backends.early_start import StandIn
+from hero_flwr.engine.backends import ray_cluster, ray_head, resources
+from hero_flwr.engine.backends.early_start import EarlyGrid
 from hero_flwr.engine.backends.flower_apps import client_app, server_app
+from hero_flwr.engine.backends.ray_grid import RayGrid
 from hero_flwr.engine.common.devices import usable_gpus
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.server import rounds
@@ -42,15 +43,31 @@ def run(job: Job, runtime: Runtime) -> None:
     client = client_app(job.folder, worker_environment(settings), job.code, durable=bool(settings.address))
     if not settings.address:
         runtime = dataclasses.replace(runtime, sync_state=state_syncer(job))
-    with stop_on_signals(runtime.stop) as watch, connection(settings, clients):
-        watch()
-        shares = resources.divide(settings, clients, [node["Resources"] for node in ray_cluster.live_nodes()])
-        if settings.address:
-            _require_free(shares)
-            ray_cluster.require_shared(job.folder, [job.config.dataset.path] if job.config.dataset.path else [])
-        gpus = f", {shares.gpus:g} GPUs each" if shares.gpus else ""
-        runtime.note(f"Ray runs {clients} clients on {shares.workers} worker{'s' * (shares.workers > 1)}{gpus}.")
-        (_direct if settings.routing == "direct" else _through_flower)(job, runtime, client, shares)
+    with stop_on_signals(runtime.stop) as watch:
+        if settings.routing == "direct" and not (settings.address or settings.workers or usable_gpus(settings)):
+            cpus, _ = private_resources(settings, clients)
+            shares = _announced(resources.divide(settings, clients, [{"CPU": cpus}]), clients, runtime)
+            watch()
+            with ray_head.starting(cpus) as head:
+                return _serve(EarlyGrid(job, client, shares, head, connected=watch), job, runtime)
+        with connection(settings, clients):
+            watch()
+            shares = resources.divide(settings, clients, [node["Resources"] for node in ray_cluster.live_nodes()])
+            if settings.address:
+                _require_free(shares)
+                ray_cluster.require_shared(job.folder, [job.config.dataset.path] if job.config.dataset.path else [])
+            _announced(shares, clients, runtime)
+            if settings.routing == "flower":
+                return _through_flower(job, runtime, client, shares)
+            grid = RayGrid(clients, client, shares)
+            grid.start_workers()
+            _serve(grid, job, runtime)
+
+
+def _announced(shares: resources.Shares, clients: int, runtime: Runtime) -> resources.Shares:
+    gpus = f", {shares.gpus:g} GPUs each" if shares.gpus else ""
+    runtime.note(f"Ray runs {clients} clients on {shares.workers} worker{'s' * (shares.workers > 1)}{gpus}.")
+    return shares
 
 
 def require_sendable(code: Code) -> None:
@@ -59,14 +76,9 @@ def require_sendable(code: Code) -> None:
         held.pack()
 
 
-def _direct(job: Job, runtime: Runtime, client: ClientApp, shares: resources.Shares) -> None:
-    from hero_flwr.engine.backends.ray_grid import RayGrid
-
-    settings = job.config.engine
-    starts_early = not (settings.workers or settings.address or shares.gpus)
-    stand_in = StandIn(client_app(job.folder, durable=False)) if starts_early else None
+def _serve(grid: RayGrid, job: Job, runtime: Runtime) -> None:
     server = server_app(lambda grid, _: rounds.serve(grid, job, dataclasses.replace(runtime, overlaps=True)))
-    with closing(RayGrid(job.config.stream.clients or 1, client, shares, stand_in)) as grid:
+    with closing(grid):
         server(grid, Context(0, flower_internals.SERVER_NODE, {}, RecordDict(), {}))
 
 
