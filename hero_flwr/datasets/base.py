@@ -131,7 +131,10 @@ class Dataset:
             if ids is None or (what == "y" and self.inputs.multilabel):
                 continue
             if ids.shape != (count,) or ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(names):
-                raise InputError(f"{origin}: {what} must be one whole number from 0 to {len(names) - 1} a sample.")
+                raise InputError(
+                    f"{origin}: {what} must be one whole number from 0 to {len(names) - 1} a sample."
+                    + " Regression is not supported." * (what == "y" and ids.dtype.kind == "f")
+                )
             setattr(self, what, ids.astype(np.int64))
         if self.x.dtype.kind not in "biuf":
             raise InputError(f"{origin} has samples of type {self.x.dtype}. They must be numbers.")

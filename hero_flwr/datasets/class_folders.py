@@ -45,7 +45,9 @@ def class_folders(source: Source, found: dict[Path, Path], notes: list[str], exa
         levels = [level for level in levels[:-1] if not _repeats(level, splits)] + levels[-1:]
     levels = [level for level in levels[:-1] if len(set(level)) > 1] + levels[-1:]
     if not 1 <= len(levels) <= 2:
-        raise InputError(f"Cannot tell the class of {found[paths[0]]} in {source.path}. Point dataset.path at {LAYOUT}.")
+        raise InputError(
+            f"Cannot tell the class of {found[paths[0]]} in {source.path}. Point dataset.path at {LAYOUT}."
+        )
     return ClassFolders(paths, splits, levels[0] if len(levels) == 2 else (), levels[-1])
 
 

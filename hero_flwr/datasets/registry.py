@@ -103,7 +103,10 @@ def _explained(reader: Reader, path: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
-        raise InputError(f"{error}. For {reader.name}, point dataset.path at {reader.layout}.") from None
+        other = " Any images in class folders are read by dataset.name=folder." * bool(
+            reader.tier and reader.modality == "image"
+        )
+        raise InputError(f"{error}. For {reader.name}, point dataset.path at {reader.layout}.{other}") from None
     except PermissionError as error:
         raise InputError(f"Access to {error.filename} is denied. Check its permissions.") from None
     except UNREADABLE as error:

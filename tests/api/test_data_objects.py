@@ -156,7 +156,7 @@ def test_a_table_takes_the_options_of_the_table_reader():
         (X, "without labels"),
         ((X, Y, X, Y), "tuple of 4"),
         ((X, Y.astype(float)), "labels of type float64"),
-        ((X, np.eye(4, dtype=int)[Y]), "one-hot"),
+        ((X, np.eye(4)[Y] * 0.9), "Soft labels"),
         ((X, [None, *Y[1:]]), "labels that are missing"),
         ((X, Y[1:]), "79 labels"),
         ((np.where(X == 7, np.nan, X), Y), "sample 7 has NaN"),

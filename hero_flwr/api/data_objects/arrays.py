@@ -71,7 +71,7 @@ def from_items(data: Any, origin: str, label: str | None, features: Sequence[str
 
 
 def labels_of(y: Any, origin: str) -> np.ndarray:
-    """One integer or name for each sample."""
+    """One integer or name for each sample, or a row of 1, 0 and NaN."""
     expected = "Give one integer or name for each sample"
     if isinstance(y, list | tuple):
         y = np.fromiter((_array(label).tolist() for label in y), object)
@@ -82,8 +82,11 @@ def labels_of(y: Any, origin: str) -> np.ndarray:
             raise InputError(f"{origin} has labels that are missing, or that mix names and numbers. {expected}.")
         labels = _array(labels.tolist())
     if labels.ndim > 1 and labels.size != len(labels):
+        if labels.ndim == 2 and labels.dtype.kind in "biuf" and (np.isin(labels, (0, 1)) | np.isnan(labels)).all():
+            return labels.astype(np.float32)
         raise InputError(
-            f"{origin} has labels of shape {labels.shape}. {expected}; for one-hot labels, pass y.argmax(1)."
+            f"{origin} has labels of shape {labels.shape}. {expected}, or a row of 1, 0 and NaN (unknown). "
+            "Soft labels, segmentation and regression are not supported."
         )
     if labels.size and (not labels.ndim or labels.dtype.kind not in "biuUS"):
         fix = ". Regression is not supported; if they are classes, convert them to int or str" * (

@@ -1,6 +1,7 @@
 """From whatever was passed as `dataset=` to the settings of the `arrays` or the `dataframe` reader."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,13 @@ def as_settings(data: Any, keys: Keys, settings: Keys) -> tuple[Keys, dict[str, 
     """
     splits = splits_of(data)
     label, features = settings.get("dataset.label"), one_or_several(settings.get("dataset.features"))
-    label, first = None if label is None else str(label), next(iter(splits.values()))
+    if label is not None:
+        label = list(map(str, label)) if isinstance(label, list | tuple) else str(label)
+    first = next(iter(splits.values()))
     if label is None and is_hugging_face(first):
         label = hugging_face.label_of(first)
     elif label is None and _is_pair(first) and is_frame(first[0]):
-        label = frames.LABEL
+        label = frames.label_of(first[1])
     converted = [
         _convert(part, f"The {split} split of dataset=" if len(splits) > 1 else "dataset=", label, features, seed)
         for seed, (split, part) in enumerate(splits.items())
@@ -39,7 +42,9 @@ def as_settings(data: Any, keys: Keys, settings: Keys) -> tuple[Keys, dict[str, 
     train, test = (parts[:-1], parts[-1]) if len(parts) > 1 else (parts, None)
     if all(map(is_frame, parts)):
         path = frames.save(train, test, label, names)
-        own = {"dataset.name": "dataframe", "dataset.path": path, "dataset.label": label}
+        own: Keys = {"dataset.name": "dataframe", "dataset.path": path, "dataset.label": label}
+        if settings.get("dataset.image_column") is not None:  # the table lies in no folder that paths could start at
+            own["dataset.image_folder"] = str(Path(settings.get("dataset.image_folder") or "").expanduser().absolute())
         return keys | own, {} if settings.get("dataset.split_column") else frames.partitioner_columns(train)
     if any(map(is_frame, parts)):
         raise InputError("One split of dataset= is a table, and another is not. Pass both in the same form.")
@@ -50,7 +55,8 @@ def as_settings(data: Any, keys: Keys, settings: Keys) -> tuple[Keys, dict[str, 
     rest = {key: value for key, value in keys.items() if key not in ("dataset.label", "dataset.features")}
     shared = [name for name in train[0].columns if all(name in part.columns for part in train)]
     columns = {name: [value for part in train for value in part.columns[name]] for name in shared}
-    return implied | rest | own, {label or "label": np.concatenate([part.y for part in train]).tolist()} | columns
+    name = label if isinstance(label, str) else "label"
+    return implied | rest | own, {name: np.concatenate([part.y for part in train]).tolist()} | columns
 
 
 def splits_of(data: Any) -> dict[str, Any]:
@@ -63,7 +69,7 @@ def splits_of(data: Any) -> dict[str, Any]:
                 "Pass the ones that you mean as (train, test)."
             )
         return {name: splits[name] for name in ("train", "validation", "test") if name in splits}
-    if _is_pair(data) and not _holds_labels(data[1]):
+    if _is_pair(data) and not _holds_labels(*data):
         return {"train": data[0], "test": data[1]}
     return {"train": data}
 
@@ -72,10 +78,10 @@ def _is_pair(value: Any) -> bool:
     return isinstance(value, tuple | list) and len(value) == 2
 
 
-def _holds_labels(value: Any) -> bool:
+def _holds_labels(x: Any, value: Any) -> bool:
     """Whether this is the y of (x, y), and not a test split: a pair of arrays, or a list of items."""
     if not isinstance(value, tuple | list):
-        return is_array(value)
+        return is_array(value) or (is_frame(value) and is_frame(x) and frames.share_no_column(x, value))
     if _is_pair(value) and (is_frame(value[0]) or (is_array(value[0]) and value[0].ndim)):
         return False
     if _is_pair(value) and isinstance(value[0], list):
@@ -84,16 +90,20 @@ def _holds_labels(value: Any) -> bool:
 
 
 def _convert(
-    part: Any, origin: str, label: str | None, features: Sequence[str] | None, seed: int
+    part: Any, origin: str, label: frames.Label, features: Sequence[str] | None, seed: int
 ) -> tuple[Any, list[str] | None]:
     """Arrays or a DataFrame, and the names that the object has for its classes."""
     kind = type(part).__name__
     if is_frame(part):
         return part, None
-    if is_hugging_face(part):
-        return hugging_face.convert(part, origin, label, features, seed)
     if _is_pair(part) and is_frame(part[0]):
         return frames.with_labels(part[0], part[1], origin, label), None
+    if isinstance(label, list):
+        if is_hugging_face(part):
+            return part.with_format(None).to_pandas(), None
+        raise InputError(f"label= lists columns, and {origin} is not a table. Give each sample a row of 0 and 1 as y.")
+    if is_hugging_face(part):
+        return hugging_face.convert(part, origin, label, features, seed)
     if _is_pair(part) and all(is_array(half) or isinstance(half, list | tuple) for half in part):
         return arrays.from_pair(part[0], part[1], origin), None
     if is_a(part, "torch.utils.data", "DataLoader"):

@@ -1,4 +1,4 @@
-"""CIFAR-10 and CIFAR-100, from the Python pickles or from class folders. A subset in the same layout is read as well."""
+"""CIFAR-10 and CIFAR-100, from the Python pickles or class folders. A subset in the same layout is read as well."""
 
 from collections.abc import Sequence
 from functools import partial

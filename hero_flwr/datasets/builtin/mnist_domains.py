@@ -12,6 +12,7 @@ from hero_flwr import seeds
 from hero_flwr.config import Settings, setting
 from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.builtin import mnist
+from hero_flwr.datasets.builtin.as_class_folders import read_class_folders
 from hero_flwr.datasets.splits import hold_out, share_setting, train_first
 
 _MNIST, _FASHION = mnist.READERS
@@ -107,7 +108,12 @@ def _images(source: Source, name: str, notes: list[str]) -> tuple[np.ndarray, np
     try:
         (train_x, train_y), (x, y) = mnist.read_splits(source, name, "train", "t10k")
     except FileNotFoundError as missing:
-        ((x, y),) = mnist.read_splits(source, name, "t10k")
+        try:
+            ((x, y),) = mnist.read_splits(source, name, "t10k")
+        except FileNotFoundError as absent:
+            plain = read_class_folders(source, absent, mnist.CLASSES[name], 28, channels=1)
+            notes += plain.notes
+            return np.array(plain.x[:, 0]), plain.y, np.arange(len(plain.y)) >= plain.train
         notes.append(f"{missing}. Only the t10k files are used, so scores are not those of the official split.")
         return x, y, hold_out(source.options.test_share, notes, y)
     return np.concatenate([train_x, x]), np.concatenate([train_y, y]), np.arange(len(train_y) + len(y)) >= len(train_y)

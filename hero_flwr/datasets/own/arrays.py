@@ -15,5 +15,7 @@ READERS = [
         "Arrays, tensors or images that you pass as dataset= in Python",
         layout="the .npz file that passing the data in Python writes to the cache",
         options=npz.NpzOptions,
+        version=2,
+        earlier={"labels_as_written": True},
     )
 ]

@@ -57,6 +57,7 @@ def read(source: Source) -> Dataset:
         raise InputError("dataset.skip_rows leaves no row of the table. List fewer.")
     sheet, problems = table.samples_only(sheet, options, notes), {}
     features = set(table.feature_columns(sheet, table.roles_of(sheet, options), options, []))
+    features = features if options.has_features else set()
     categories = {sheet.column("dataset.categories", name): values for name, values in options.categories.items()}
     for name in columns:
         if name in features and name not in categories:
@@ -67,8 +68,8 @@ def read(source: Source) -> Dataset:
     refuse_columns(problems, options)
     as_written = options.labels_as_written or bool(content.get("class_names"))
     options = options.model_copy(update={"categories": categories, "decimal": "point", "labels_as_written": as_written})
-    dataset = table.from_sheet(sheet, options, notes, columns_as=list(columns), whole=whole)
-    dataset = replace(dataset, given_shape=dataset.x.shape[1:])
+    dataset = table.from_sheet(sheet, options, notes, columns_as=list(columns), whole=whole, source=source)
+    dataset = replace(dataset, given_shape=dataset.x.shape[1:]) if options.has_features else dataset
     if names := content.get("class_names"):  # the labels are their numbers
         ids = np.array([int(name) for name in dataset.class_names])
         dataset = replace(dataset, y=ids[dataset.y], class_names=names)
@@ -100,7 +101,7 @@ def _categories(sheet: Sheet, name: str, column: dict[str, Any], options: FrameO
     if kind == "text" and len(values) > min(MAX_CATEGORIES, max(5, len(cells) // 2)):
         raise InputError(
             f"The table's column {name} has {len(values):,} different texts, so it is free text and not a category. "
-            f"Turn it into numbers, such as token ids or embeddings, {leave}."
+            f"Name it as dataset.text_column, or turn it into numbers, {leave}."
         )
     spellings: dict[str, str] = {}
     for value in values:

@@ -15,6 +15,7 @@ from hero_flwr.datasets.io.listings import files_of_kind
 from hero_flwr.datasets.io.text_files import read_text
 from hero_flwr.datasets.names import natural_sorted, numbered, trimmed
 from hero_flwr.datasets.own import npz
+from hero_flwr.datasets.own.array_labels import as_written_setting, read_labels
 from hero_flwr.datasets.split_names import split_name
 from hero_flwr.datasets.splits import hold_out, named_split, share_setting
 from hero_flwr.datasets.tokens import TextOptions, free_text_set, words
@@ -31,7 +32,7 @@ class LeafOptions(TextOptions):
     shape: list[int] | None = setting(
         None, "A sample's shape, such as [3, 32, 32]. Default: as stored, but 784 values from 0 to 1 are 28×28 pixels."
     )
-    labels_as_written: bool = npz.as_written_setting()
+    labels_as_written: bool = as_written_setting()
     test_share: float = share_setting()
 
 
@@ -142,16 +143,18 @@ def _of_texts(
 ) -> Dataset:
     """Windows of one length, each with the character that follows it, are read by character, and others by word."""
     by_character = len(set(map(len, texts))) == 1 and all(isinstance(y, str) and len(y) == 1 for y in labels)
-    if by_character:
-        y, class_names = numbered(labels)
+    if by_character:  # a space is a label too
+        (y, class_names), warnings = numbered(labels), list[str]()
     else:
-        y, class_names = npz.classes(source.path, np.array(labels), None, source.options.labels_as_written, notes)
+        as_written = source.options.labels_as_written
+        y, class_names, warnings = read_labels(source.path, np.array(labels), None, as_written, False, notes)
     clients, client_names = numbered(users)
     if is_test is None:
         is_test = hold_out(source.options.test_share, notes, y, clients)
     notes.append(f"The samples are read as texts, with one token for each {'character' if by_character else 'word'}.")
     dataset = free_text_set(source, texts, y, class_names, is_test, notes, list if by_character else words)
-    return replace(dataset, clients=clients[np.argsort(is_test, kind="stable")], client_names=client_names)
+    clients = clients[np.argsort(is_test, kind="stable")]
+    return replace(dataset, clients=clients, client_names=client_names, warnings=[*warnings, *dataset.warnings])
 
 
 def _of_numbers(

@@ -9,7 +9,8 @@ from hero_flwr.config import Settings, setting
 from hero_flwr.datasets.base import Dataset, Modality, Reader, Source
 from hero_flwr.datasets.io.archives import MAX_READ_BYTES
 from hero_flwr.datasets.io.listings import only_file
-from hero_flwr.datasets.names import numbered, trimmed
+from hero_flwr.datasets.names import numbered
+from hero_flwr.datasets.own.array_labels import as_written_setting, names_in, read_labels
 from hero_flwr.datasets.split_names import split_name
 from hero_flwr.datasets.splits import hold_out, moments, rarest_label, share_setting, train_first
 from hero_flwr.errors import InputError, listing
@@ -38,6 +39,7 @@ class NpzOptions(Settings):
         None, "For text, the number of token ids. Default: the largest id plus one.", ge=2, le=MAX_VOCABULARY
     )
     test_share: float = share_setting()
+    labels_as_written: bool = as_written_setting()
 
 
 def read(source: Source, keep_form: bool = False) -> Dataset:
@@ -52,14 +54,20 @@ def read(source: Source, keep_form: bool = False) -> Dataset:
 
 
 def from_arrays(
-    path: Path, parts: Arrays, is_test: np.ndarray | None, options: NpzOptions, notes: list[str], keep_form: bool = False
+    path: Path,
+    parts: Arrays,
+    is_test: np.ndarray | None,
+    options: NpzOptions,
+    notes: list[str],
+    keep_form: bool = False,
 ) -> Dataset:
     """`parts` holds `x` and `y`, and perhaps `clients`, `domains` and `class_names`."""
-    y, class_names = classes(path, parts["y"], parts.get("class_names"))
-    if y.ndim == 2:
-        notes.append(f"Each sample has {y.shape[1]} labels of 0 or 1, so the data is multi-label and scored by AP.")
+    is_table = parts["x"].ndim <= 2 and options.modality in (None, "table") and not options.vocabulary
+    y, class_names, warnings = read_labels(
+        path, parts["y"], parts.get("class_names"), options.labels_as_written, is_table, notes
+    )
     (clients, client_names), (domains, domain_names) = (
-        numbered(_names(path, key, parts[key])) if key in parts else (None, []) for key in _PER_SAMPLE[2:]
+        numbered(names_in(path, key, parts[key])) if key in parts else (None, []) for key in _PER_SAMPLE[2:]
     )
     has_split = is_test is not None
     if is_test is None:
@@ -68,6 +76,8 @@ def from_arrays(
     modality = options.modality or _modality(path, parts["x"], options)
     x = _samples(path, parts["x"], modality, options)[order]
     notes.append(f"The samples are read as {modality} data of shape {x.shape[1:]} (dataset.modality).")
+    if modality == "image" and _is_volume(parts["x"]):
+        notes.append("Each sample is a volume. Its slices are the channels of a flat image.")
     is_moved = modality == "sensor" and bool(options.channels_last)
     is_moved |= modality == "image" and parts["x"].ndim == 4 and _has_channels_last(path, parts["x"], options)
     mean, std = [0.0], [1.0]
@@ -87,6 +97,7 @@ def from_arrays(
         clients=None if clients is None else clients[order],
         client_names=client_names,
         notes=notes,
+        warnings=warnings,
         positions=np.argsort(order)[: train if has_split else None],
         given_shape=parts["x"].shape[1:] if keep_form else None,
         given_channels_last=is_moved if keep_form else None,
@@ -106,8 +117,9 @@ def _arrays(path: Path, notes: list[str]) -> Arrays:
             members, known = _renamed(path, members), _KNOWN | {f"{key}_val" for key in _PER_SAMPLE}
         if not _has_samples(members):
             raise InputError(
-                f"{path} holds {listing([name.removesuffix('.npy') for name in members.values()]) or 'nothing'}. It needs x and y, or x_train, y_train, "
-                "x_test and y_test, or MedMNIST's keys. For the files that PFLlib writes, set dataset.name=pfllib."
+                f"{path} holds {listing([name.removesuffix('.npy') for name in members.values()]) or 'nothing'}. "
+                "It needs x and y, or x_train, y_train, x_test and y_test, or MedMNIST's keys. "
+                "For the files that PFLlib writes, set dataset.name=pfllib."
             )
         for key in sorted(members.keys() & known):
             try:
@@ -193,43 +205,6 @@ def _kind(key: str, array: np.ndarray) -> object:
     return (key == "x" and array.dtype == np.uint8) if array.dtype.kind in "biuf" else array.dtype.kind
 
 
-def classes(path: Path, y: np.ndarray, given: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
-    """Each sample's class, or its row of labels if `y` is a matrix of 0 and 1 that is not one-hot, and their names."""
-    is_matrix = y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf"
-    if is_matrix and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
-        y = y.argmax(axis=1)
-    elif is_matrix and np.isin(y, (0, 1)).all():
-        return y.astype(np.int8), _names(path, "class_names", np.arange(y.shape[1]) if given is None else given)
-    labels = _names(path, "y", y)
-    if given is None:
-        return numbered(labels)
-    names = _names(path, "class_names", given)
-    if len(set(names)) < len(names):
-        raise InputError(f"{path}: class_names repeats a name ({listing(names)}). Name each class once.")
-    ids = {name if y.dtype.kind in "US" else str(number): number for number, name in enumerate(names)}
-    for index, label in enumerate(labels):
-        if label not in ids:
-            raise InputError(
-                f"{path}: y[{index}] is {label}, but class_names provides for {listing(list(ids))}. "
-                "Number the classes from 0, and name every one."
-            )
-    return np.array([ids[label] for label in labels]), names
-
-
-def _names(path: Path, key: str, array: np.ndarray) -> list[str]:
-    if array.size != len(array) or array.dtype.kind not in "biufUS":
-        raise InputError(
-            f"{path}: {key} is {array.dtype} of shape {array.shape}. Give one whole number or name per entry."
-        )
-    names = []
-    for index, value in enumerate(array.ravel().tolist()):
-        value = value.decode(errors="replace") if isinstance(value, bytes) else value
-        if not (value.strip() if isinstance(value, str) else float(value).is_integer()):
-            raise InputError(f"{path}: {key}[{index}] is {value!r}. Give a whole number or a name.")
-        names.append(trimmed(value) if isinstance(value, str) else str(int(value)))
-    return names
-
-
 def _modality(path: Path, x: np.ndarray, options: NpzOptions) -> Modality:
     if x.ndim <= 2:
         return "text" if options.vocabulary else "table"
@@ -237,10 +212,17 @@ def _modality(path: Path, x: np.ndarray, options: NpzOptions) -> Modality:
         return "image"
     if x.ndim == 4 and (x.shape[1] in _CHANNELS or x.shape[3] in _CHANNELS) and x.shape[2] >= 8:
         return "image"
+    if _is_volume(x):
+        return "image"
     raise InputError(
         f"{path}: samples of shape {x.shape[1:]} may be images or signals. "
         "Set dataset.modality to image, sensor or table."
     )
+
+
+def _is_volume(x: np.ndarray) -> bool:
+    """Whether the samples are cubes of bytes, as those of MedMNIST's 3D sets are."""
+    return x.ndim == 4 and x.dtype == np.uint8 and x.shape[1] == x.shape[2] == x.shape[3] >= 8
 
 
 def _samples(path: Path, x: np.ndarray, modality: Modality, options: NpzOptions) -> np.ndarray:
@@ -278,6 +260,8 @@ def _samples(path: Path, x: np.ndarray, modality: Modality, options: NpzOptions)
 def _has_channels_last(path: Path, x: np.ndarray, options: NpzOptions) -> bool:
     if options.channels_last is not None:
         return options.channels_last
+    if _is_volume(x):
+        return False
     if (x.shape[1] in _CHANNELS) == (x.shape[3] in _CHANNELS):
         raise InputError(
             f"{path}: images of shape {x.shape[1:]} may have their channels first or last. "
@@ -293,6 +277,7 @@ READERS = [
         "Your own arrays in a NumPy .npz file",
         layout="an .npz file with x and y, or with x_train, y_train, x_test and y_test, or one of MedMNIST",
         options=NpzOptions,
-        version=2,
+        version=3,
+        earlier={"labels_as_written": True},
     )
 ]

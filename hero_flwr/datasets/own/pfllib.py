@@ -75,8 +75,10 @@ def _client_file(path: Path) -> tuple[np.ndarray, np.ndarray]:
         if len(x) and np.asarray(x[0], dtype=object).shape == (2,) and np.ndim(x[0][0]) == 1:
             x = [tokens for tokens, _ in x]  # text comes as (tokens, length)
         x = np.asarray(x)
-        if len(x) != len(y) or x.dtype.kind not in "biuf" or y.ndim != 1 or (y != y.astype(np.int64)).any():
+        if len(x) != len(y) or x.dtype.kind not in "biuf" or y.ndim != 1:
             raise ValueError("it needs numeric samples, and one whole-number label for each")
+        if (odd := y[y != y.astype(np.int64)]).size:
+            raise InputError(f"{path} has the label {odd[0]}, and regression is not supported. Number the classes.")
     except InputError:
         raise
     except (*UNREADABLE, KeyError, ValueError, TypeError, AttributeError) as error:

@@ -19,7 +19,6 @@ from hero_flwr.datasets.own.table_sheet import Sheet, read_sheet
 from hero_flwr.errors import InputError, listing
 
 
-
 class SmilesOptions(SheetOptions):
     smiles_column: str = setting("smiles", "The column that holds each row's molecule.")
     assays: list[str] | None = setting(None, "The columns to predict. Default: every column of 0s and 1s.")
@@ -73,13 +72,16 @@ def _assays(sheet: Sheet, taken: set[str], options: SmilesOptions, notes: list[s
             raise sheet.error(
                 name,
                 cells.index(odd[0]),
-                "is not 0, 1 or empty. Correct it, list it in dataset.missing_markers, "
-                "or leave the column out with dataset.ignore.",
+                "is not 0, 1 or empty, and regression is not supported. Correct it, "
+                "list it in dataset.missing_markers, or leave the column out with dataset.ignore.",
             )
         else:
             others.append(name)
     if not any((values != graphs.MISSING).any() for values in labels.values()):
-        raise InputError(f"{sheet.path} has no assay. It needs a column of 1 (active), 0 (inactive) and empty cells.")
+        raise InputError(
+            f"{sheet.path} has no assay. It needs a column of 1 (active), 0 (inactive) and empty cells. "
+            "Regression is not supported, so turn a measurement into these with a threshold."
+        )
     if others:
         notes.append(f"Columns left out, since they do not hold 0s and 1s: {listing(others, 30)}.")
     return labels

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,15 @@ from hero_flwr.datasets.names import natural_sorted, numbered, plain, trimmed
 from hero_flwr.datasets.own.table_features import Features, encoding, missing_markers, read_features
 from hero_flwr.datasets.own.table_groups import hold_out_groups, require_one_side
 from hero_flwr.datasets.own.table_identifiers import is_identifier, shared_people
+from hero_flwr.datasets.own.table_images import image_samples
 from hero_flwr.datasets.own.table_labels import AS_WRITTEN, doubtful_classes, placeholders, require_classes
 from hero_flwr.datasets.own.table_leaks import label_copies
+from hero_flwr.datasets.own.table_multilabel import copies_of_labels, label_matrix, listed_classes
 from hero_flwr.datasets.own.table_options import SheetOptions, TableOptions
 from hero_flwr.datasets.own.table_sheet import Sheet, read_sheet
+from hero_flwr.datasets.own.table_texts import text_samples
 from hero_flwr.datasets.own.table_totals import without_totals
-from hero_flwr.datasets.splits import SPLIT_WORDS, hold_out, moments, named_split, train_first
+from hero_flwr.datasets.splits import SPLIT_WORDS, hold_out, moments, named_split, rarest_label, train_first
 from hero_flwr.errors import InputError, listing
 
 _ROLES = ("label", "client_column", "domain_column", "group_column", "split_column")
@@ -30,7 +34,8 @@ _WHOLE = re.compile(r"(-?[0-9]+)[.,]0+")
 def read(source: Source) -> Dataset:
     options: TableOptions = source.options
     notes: list[str] = []
-    return from_sheet(samples_only(read_sheet(table_file(source), options, notes), options, notes), options, notes)
+    sheet = samples_only(read_sheet(table_file(source), options, notes), options, notes)
+    return from_sheet(sheet, options, notes, source=source)
 
 
 def table_file(source: Source) -> Path:
@@ -40,72 +45,102 @@ def table_file(source: Source) -> Path:
 
 
 def samples_only(sheet: Sheet, options: TableOptions, notes: list[str]) -> Sheet:
-    return without_totals(sheet, notes) if options.safeguards and not options.keep_totals else sheet
+    is_checked = options.safeguards and options.has_features and not options.keep_totals
+    return without_totals(sheet, notes) if is_checked else sheet
 
 
 def from_sheet(
-    sheet: Sheet, options: TableOptions, notes: list[str], columns_as: Sequence[str] = (), whole: Sheet | None = None
+    sheet: Sheet,
+    options: TableOptions,
+    notes: list[str],
+    columns_as: Sequence[str] = (),
+    whole: Sheet | None = None,
+    source: Source | None = None,
 ) -> Dataset:
-    """`columns_as` orders the features. `whole` has the rows that `stream.indices` counts, if `sheet` lacks some."""
+    """`columns_as` orders the features. `whole` has the rows that `stream.indices` counts, if `sheet` lacks some.
+
+    Texts and images need the `source`.
+    """
     whole, roles = whole or sheet, roles_of(sheet, options)
     columns = feature_columns(sheet, roles, options, notes)
-    columns = sorted(columns, key=columns_as.index) if columns_as else columns
+    columns = sorted(columns, key=columns_as.index) if columns_as and options.has_features else columns
     sheet = _with_roles(sheet, roles, options, notes)
-    if options.safeguards and not options.labels_as_written:
+    if options.safeguards and not options.labels_as_written and "label" in roles:
         require_classes(sheet, roles["label"])
     offsets: dict[str, float] = {}
-    by_column = read_features(sheet, columns, options, notes, offsets if options.safeguards else None)
+    by_column: dict[str, Features] = {}
+    if options.has_features:
+        by_column = read_features(sheet, columns, options, notes, offsets if options.safeguards else None)
+    else:
+        sheet = _with_samples(sheet, columns, options, notes)
     sheet, features = _with_values(sheet, by_column, options, notes)
     (y, class_names), (clients, client_names), (domains, domain_names), (groups, _) = (
         numbered(unify_spellings(sheet, roles[role], options, notes)) if role in roles else (None, [])
         for role in _ROLES[:4]
     )
-    assert y is not None
-    if len(class_names) > max(20, len(y) / 2) and not options.labels_as_written:
+    if y is None:
+        y, class_names = label_matrix(sheet, options, notes)
+    elif len(class_names) > max(20, len(y) / 2) and not options.labels_as_written:
         raise InputError(
             f"{sheet.path}, column {roles['label']}, has {len(class_names):,} different values in {len(y):,} "
             "rows, so they are not classes, and regression is not supported. Name another dataset.label, "
             f"or group the values. If each is a class, set {AS_WRITTEN}."
+            + "".join(f" {hint}" for hint in listed_classes(class_names))
         )
-    if lone := [repr(class_names[label]) for label in np.flatnonzero(np.bincount(y) == 1)]:
+    elif lone := [repr(class_names[label]) for label in np.flatnonzero(np.bincount(y) == 1)]:
         notes.append(f"Classes with a single row, which may be typing errors: {listing(lone)}.")
     is_test = given_split(sheet, roles.get("split_column"), notes)
     counted = _counted_rows(whole, sheet, roles.get("split_column"), is_test)
+    strata = rarest_label(y) if options.is_multilabel else y
     if is_test is None and groups is None:
-        is_test = hold_out(options.test_share, notes, y, clients, domains)
+        is_test = hold_out(options.test_share, notes, strata, clients, domains)
     elif is_test is None and groups is not None:
-        is_test = hold_out_groups(options.test_share, notes, groups, y, clients, domains)
+        is_test = hold_out_groups(options.test_share, notes, groups, strata, clients, domains)
     assert is_test is not None
-    warnings = label_copies({name: list(group) for name, group in by_column.items()}, features, y, roles["label"])
-    if not options.labels_as_written:
-        warnings += doubtful_classes(roles["label"], class_names, y)
+    keys = {name: list(group) for name, group in by_column.items()}
+    if options.is_multilabel:
+        warnings = copies_of_labels(keys, features, y, class_names)
+    else:
+        warnings = label_copies(keys, features, y, roles["label"])
+        if not options.labels_as_written:
+            warnings += doubtful_classes(roles["label"], class_names, y) + listed_classes(class_names)
     if groups is None:
         warnings += shared_people(sheet, [name for name in sheet.columns if name not in roles.values()], is_test)
     else:
         require_one_side(sheet, roles["group_column"], groups, is_test)
-    notes += _unused_columns(sheet, [*columns, *roles.values()], options)
+    notes += _unused_columns(sheet, [*columns, *roles.values(), *label_columns(sheet, options)], options)
     order, train = train_first(is_test)
-    x = np.stack([_filled(values[order], train) for values in features.values()], axis=1)
+    if options.has_features:
+        x = np.stack([_filled(values[order], train) for values in features.values()], axis=1)
+        samples = Dataset(
+            x,
+            y[order],
+            train,
+            class_names,
+            "table",
+            *moments(x[:train]),
+            feature_names=list(features),
+            offsets=[offsets.get(name, 0.0) for name in features] if offsets else (),
+            encodings=[encoding(sheet, name, group, offsets.get(name, 0)) for name, group in by_column.items()],
+        )
+    else:
+        assert source is not None
+        make = text_samples if options.text_column else image_samples
+        samples = make(source, sheet, columns, y, class_names, is_test, notes)
     sample_of = {sheet.rows[at]: sample for sample, at in enumerate(order.tolist())}
-    return Dataset(
-        x,
-        y[order],
-        train,
-        class_names,
-        "table",
-        *moments(x[:train]),
+    return replace(
+        samples,
         domains=None if domains is None else domains[order],
         domain_names=domain_names,
         clients=None if clients is None else clients[order],
         client_names=client_names,
-        feature_names=list(features),
         notes=notes,
-        warnings=warnings,
+        warnings=[*warnings, *samples.warnings],
         positions=np.array([sample_of.get(row, -1) for row in counted]),
         groups=None if groups is None else groups[order],
-        offsets=[offsets.get(name, 0.0) for name in features] if offsets else (),
         encodings=[
-            *(encoding(sheet, name, group, offsets.get(name, 0)) for name, group in by_column.items()),
+            *samples.encodings,
+            *(f"{name}: labels of 0 or 1" for name in label_columns(sheet, options) if options.is_multilabel),
             *(f"{name}: each row's {role.removesuffix('_column')}" for role, name in roles.items()),
         ],
     )
@@ -114,13 +149,21 @@ def from_sheet(
 def _unused_columns(sheet: Sheet, used: Sequence[str], options: TableOptions) -> list[str]:
     """Notes on the columns that the user's own settings leave out."""
     ignored = {sheet.column("dataset.ignore", name) for name in options.ignore}.difference(used)
-    unlisted = set() if options.features is None else sheet.columns.keys() - ignored - set(used)
-    reasons = {"by dataset.ignore": ignored, "because dataset.features does not list them": unlisted}
+    is_listed = options.features is not None or not options.has_features
+    unlisted = sheet.columns.keys() - ignored - set(used) if is_listed else set()
+    cause = "dataset.features does not list them" if options.has_features else "a model sees only the text or the image"
+    reasons = {"by dataset.ignore": ignored, f"because {cause}": unlisted}
     return [f"Columns left out {why}: {listing(natural_sorted(names), 30)}." for why, names in reasons.items() if names]
 
 
 def roles_of(sheet: Sheet, options: TableOptions) -> dict[str, str]:
-    return {role: sheet.column(f"dataset.{role}", wanted) for role in _ROLES if (wanted := getattr(options, role))}
+    """Multi-label data has no column with the role `label`."""
+    roles = _ROLES[1:] if options.is_multilabel else _ROLES
+    return {role: sheet.column(f"dataset.{role}", wanted) for role in roles if (wanted := getattr(options, role))}
+
+
+def label_columns(sheet: Sheet, options: TableOptions) -> list[str]:
+    return [sheet.column("dataset.label", name) for name in options.labels]
 
 
 def _counted_rows(whole: Sheet, kept: Sheet, split: str | None, is_test: np.ndarray | None) -> Sequence[int]:
@@ -134,15 +177,22 @@ def _counted_rows(whole: Sheet, kept: Sheet, split: str | None, is_test: np.ndar
 
 def feature_columns(sheet: Sheet, roles: dict[str, str], options: TableOptions, notes: list[str]) -> list[str]:
     """In the order of their names, so that sites agree whatever the order in their files."""
-    if list(roles.values()).count(roles["label"]) > 1:
-        raise InputError(f"Column {roles['label']} is dataset.label and has another role too. Keep one.")
+    labels = set(label_columns(sheet, options))
+    key, wanted = (
+        ("image_column", [options.image_column]) if options.image_column else ("text_column", options.text_column)
+    )
+    samples = list(dict.fromkeys(sheet.column(f"dataset.{key}", name) for name in wanted))
+    if twice := labels & {*samples, *(name for role, name in roles.items() if role != "label")}:
+        raise InputError(f"Column {min(twice)} is dataset.label and has another role too. Keep one.")
+    if samples:
+        return samples
     ignored = {sheet.column("dataset.ignore", name) for name in options.ignore}
     if options.features is not None:
         names = {sheet.column("dataset.features", name) for name in options.features} - ignored
-        if roles["label"] in names:
-            raise InputError(f"dataset.features lists the label, {roles['label']}. Remove it.")
+        if labels & names:
+            raise InputError(f"dataset.features lists the label, {min(labels & names)}. Remove it.")
     else:
-        names = sheet.columns.keys() - ignored - set(roles.values())
+        names = sheet.columns.keys() - ignored - labels - set(roles.values())
         declared = {sheet.column("dataset.categories", name) for name in options.categories}
         found = [name for name in names - declared if options.safeguards and is_identifier(sheet, name)]
         if identifiers := natural_sorted([*found, *(name for name in names if name.rpartition("_")[2] == "id")]):
@@ -178,6 +228,14 @@ def _with_roles(sheet: Sheet, roles: dict[str, str], options: TableOptions, note
             )
         sheet = _without(sheet, gaps, name, notes)
     return sheet
+
+
+def _with_samples(sheet: Sheet, columns: list[str], options: TableOptions, notes: list[str]) -> Sheet:
+    """The rows that have a text or an image."""
+    gaps = np.array([not any(cells) for cells in zip(*(sheet.columns[name] for name in columns), strict=True)])
+    if gaps.any() and options.missing == "error":
+        raise sheet.error(columns[0], int(gaps.argmax()), "gives no sample. Fill it in, or set dataset.missing=drop.")
+    return _without(sheet, gaps, listing(columns), notes)
 
 
 def _with_values(

@@ -38,18 +38,27 @@ def placeholders(cells: Sequence[str]) -> set[str]:
 
 def require_classes(sheet: Sheet, name: str) -> None:
     """Refuse a label that is a measured quantity."""
-    counts: Counter[float] = Counter()
-    for cell, count in Counter(sheet.columns[name]).items():
-        if (number := _quantity(cell)) is None:
-            return
-        counts[number] += count
-    values = sorted(counts)
-    if _is_measured(name, values, np.array([counts[value] for value in values])):
+    if found := measurement(name, sheet.columns[name]):
         raise InputError(
-            f"{sheet.path}, column {name}, has {len(counts):,} different numbers from {min(counts):g} to "
-            f"{max(counts):g}. They look like a measurement and not classes, and regression is not supported. "
+            f"{sheet.path}, column {name}, {found} "
             f"Name another dataset.label, or group the values. If each is a class, set {AS_WRITTEN}."
         )
+
+
+def measurement(name: str, labels: Sequence[str]) -> str | None:
+    """What to say of labels that look like a measured quantity, or None if they look like classes."""
+    counts: Counter[float] = Counter()
+    for cell, count in Counter(labels).items():
+        if (number := _quantity(cell)) is None:
+            return None
+        counts[number] += count
+    values = sorted(counts)
+    if not _is_measured(name, values, np.array([counts[value] for value in values])):
+        return None
+    return (
+        f"has {len(counts):,} different numbers from {min(counts):g} to {max(counts):g}. "
+        "They look like a measurement and not classes, and regression is not supported."
+    )
 
 
 def _quantity(cell: str) -> float | None:

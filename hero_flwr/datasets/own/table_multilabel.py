@@ -8,10 +8,14 @@ import numpy as np
 from hero_flwr.datasets.base import MAX_CLASSES
 from hero_flwr.datasets.graphs import MISSING
 from hero_flwr.datasets.names import natural_sorted, plain, trimmed
-from hero_flwr.datasets.own.table_features import MAX_VALUES, missing_markers
+from hero_flwr.datasets.own.table_features import MAX_VALUES, Features, missing_markers
+from hero_flwr.datasets.own.table_leaks import label_copies
 from hero_flwr.datasets.own.table_options import TableOptions
 from hero_flwr.datasets.own.table_sheet import Sheet
 from hero_flwr.errors import InputError, listing
+
+CHECKED_LABELS = 30
+"""This many labels are compared with every feature."""
 
 _WORDS = {
     **dict.fromkeys(("1", "true", "yes", "active", "positive"), 1),
@@ -30,12 +34,24 @@ def binary_label(cell: str, markers: set[str]) -> int | None:
 def label_matrix(sheet: Sheet, options: TableOptions, notes: list[str]) -> tuple[np.ndarray, list[str]]:
     """Each row's labels, and their names."""
     y, names = _from_lists(sheet, options, notes) if options.label_separator else _from_columns(sheet, options)
+    if not (y == 1).any():
+        raise InputError(f"No row of {sheet.path} has a 1 in {listing(options.labels)}. Check dataset.label.")
     notes.append(f"Each sample has {len(names):,} labels of 0 or 1, so the data is multi-label and scored by AP.")
     if counts := [f"{count:,} of {name}" for name, count in zip(names, (y == MISSING).sum(0), strict=True) if count]:
         notes.append(f"Missing labels are neither trained on nor scored: {listing(counts)}.")
     if (y != MISSING).all() and (y.sum(axis=1) == 1).all():
         notes.append("Every row has exactly one label. To score by accuracy, give its name in a single column.")
     return y, names
+
+
+def copies_of_labels(by_column: dict[str, list[str]], features: Features, y: np.ndarray, names: list[str]) -> list[str]:
+    """`label_copies` for each label, on the rows that have it."""
+    warnings = []
+    for name, column in zip(names[:CHECKED_LABELS], y.T, strict=False):
+        if (known := column != MISSING).any():
+            part = {key: values[known] for key, values in features.items()}
+            warnings += label_copies(by_column, part, column[known].astype(np.int64), name)
+    return warnings
 
 
 def listed_classes(class_names: Sequence[str]) -> list[str]:
@@ -73,7 +89,8 @@ def _column(sheet: Sheet, name: str, markers: set[str]) -> np.ndarray:
             name,
             cells.index(odd[0]),
             "is not 0, 1, yes, no or empty. Each of several labels is a yes or a no, and regression is not "
-            "supported. Correct it, or list it in dataset.missing_markers if it means unknown.",
+            "supported. Correct it, or list it in dataset.missing_markers if it means unknown. For one column of "
+            "classes, give dataset.label without brackets.",
         )
     if "" in values and 1 in values.values() and 0 not in values.values():
         raise sheet.error(

@@ -2,11 +2,12 @@
 
 from typing import Any, Literal
 
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from hero_flwr.config import Settings, setting
 from hero_flwr.config.base import added_setting
 from hero_flwr.datasets.splits import share_setting
+from hero_flwr.datasets.tokens import TextOptions
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 
@@ -63,8 +64,17 @@ class SheetOptions(Settings):
         return value
 
 
-class TableOptions(SheetOptions):
-    label: str = setting(..., "Name the column that holds each row's class.")
+class ListedImageOptions(Settings):
+    image_folder: str | None = added_setting(None, "Where the images' paths start. Default: the table's folder.")
+    size: int = added_setting(64, "Every image is scaled to this width and height.", ge=8, le=1024)
+    channels: Literal[1, 3] = added_setting(3, "For images, 1 for grey and 3 for colour.")
+    bit_depth: int = added_setting(16, "The bits that 16-bit images use; 12 for many X-rays.", ge=8, le=16)
+
+
+class TableOptions(ListedImageOptions, TextOptions, SheetOptions):
+    label: str | list[str] = setting(
+        ..., "Name the column that holds each row's class, or list columns of 0 and 1 for multi-label data."
+    )
     test_share: float = share_setting()
     features: list[str] | None = setting(None, "The columns to learn from. Default: all the others.")
     categories: dict[str, list[str]] = setting(
@@ -81,10 +91,48 @@ class TableOptions(SheetOptions):
         False, "Take each label as a class, even if it looks like a measurement or a placeholder such as `-`."
     )
     keep_totals: bool = added_setting(False, "Take rows that look like subtotals as samples.")
+    label_separator: str | None = added_setting(
+        None, "What separates the labels, if one column lists several for a row, as in `edema;mass`.", min_length=1
+    )
+    text_column: list[str] = added_setting([], "The column of texts to learn from, or several that are joined.")
+    image_column: str | None = added_setting(None, "The column that names each row's image file.")
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label] if isinstance(self.label, str) else self.label
+
+    @property
+    def is_multilabel(self) -> bool:
+        return not isinstance(self.label, str) or self.label_separator is not None
+
+    @property
+    def has_features(self) -> bool:
+        """Whether the samples are the rows themselves, and not texts or images."""
+        return not self.text_column and not self.image_column
 
     @property
     def anchor(self) -> tuple[str, str]:
-        return "dataset.label", self.label
+        return "dataset.label", self.labels[0]
+
+    @field_validator("text_column", mode="before")
+    @classmethod
+    def _one_or_several_texts(cls, value: Any) -> Any:
+        return [] if value is None else one_or_several(value)
+
+    @model_validator(mode="after")
+    def _settings_agree(self) -> "TableOptions":
+        if not self.labels:
+            raise ValueError("dataset.label is an empty list. Name a column")
+        if self.label_separator and len(self.labels) > 1:
+            raise ValueError("dataset.label_separator divides the cells of one column. Name one as dataset.label")
+        kinds = [f"dataset.{key}" for key in ("text_column", "image_column", "features") if getattr(self, key)]
+        if len(kinds) > 1:
+            raise ValueError(f"{' and '.join(kinds)} are set, and a model takes one kind of sample. Keep one")
+        for group, needed in ((TextOptions, "text_column"), (ListedImageOptions, "image_column")):
+            for key, field in group.model_fields.items():
+                if getattr(self, key) != field.default and not getattr(self, needed):
+                    raise ValueError(f"dataset.{key} has no effect without dataset.{needed}. Set that, or unset it")
+        return self
 
     @field_validator("decimal", mode="before")
     @classmethod
