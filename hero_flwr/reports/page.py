@@ -52,7 +52,8 @@ DETAILS = """{% for label, run in detailed %}{% set s = run.recalled.summary %}{
 <p>{{ m.description }}.{% if m.scored %} The {{ m.scored }} model is scored.{% endif %} Fidelity: {{ m.fidelity }}. {{
 m.differences }}
 {% if m.get("upper_bound") %}<b>An upper bound: it breaks the protocol.</b>{% endif %}</p>
-{% for warning in run.record.get("warnings", ()) %}<p class="warning"><b>Warning:</b> {{ warning }}</p>{% endfor %}
+{% for warning in run.record.get("warnings", ()) if runs | length > 1 %}
+<p class="warning"><b>Warning:</b> {{ warning }}</p>{% endfor %}
 {% if s.code %}<p>Own code: <code>{{ s.code[:8] }}</code>, from {{ run.record.code.files | join(", ") }}.</p>{% endif %}
 {% if run.is_external %}<p>Its bytes and times were not measured. Its assumptions, and any setting that is not listed
 here, were not stated.</p>{% else -%}
@@ -92,6 +93,9 @@ A client took {{ s.client_seconds_per_round | number(3) }} s a round, the server
 </details>{% endfor %}
 </body></html>
 """
+_WARNINGS = """{% for label, run in runs if runs | length == 1 %}{% for warning in run.record.get("warnings", ()) %}
+<p class="warning"><b>Warning:</b> {{ warning }}</p>{% endfor %}{% endfor %}
+"""
 _CURVES = "Learning curves, on the tasks met so far"
 _FIGURES = """{% for caption, image in images %}
 <figure><img alt="{{ caption }}" src="data:image/png;base64,{{ image | base64 }}">
@@ -123,7 +127,7 @@ def excerpt(run: Run) -> str:
     """The run's table and learning curve for a notebook. It has no style sheet, which would restyle the notebook."""
     every = labelled([run])
     images = [(_CURVES, figures.png(figures.learning_curves(every), dpi=90))]
-    page = template(f"<div>{RUNS}{_FIGURES}</div>")
+    page = template(f"<div>{RUNS}{_WARNINGS}{_FIGURES}</div>")
     return page.render(runs=every, names=names([run]), images=images, most=figures.MOST_RUNS)
 
 
@@ -137,5 +141,5 @@ def render(runs: Sequence[Run]) -> str:
     if continual := [(label, run) for label, run in shown if run.recalled["summary"]["tasks"] > 1]:
         drawn.append(("Score on each task after each stage, mean over clients", figures.accuracy_matrices(continual)))
     images = [(caption, figures.png(figure)) for caption, figure in drawn]
-    page = template(HEAD + RUNS + _FIGURES + DETAILS)
+    page = template(HEAD + RUNS + _WARNINGS + _FIGURES + DETAILS)
     return page.render(runs=every, detailed=every, names=names(runs), images=images, most=figures.MOST_RUNS)

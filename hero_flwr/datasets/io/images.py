@@ -28,6 +28,7 @@ MAX_BYTES = 256 << 30
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # Pillow hands some others to programs
 _THREADS = 8
 _BATCH = 512
+_BAND_PIXELS = 1 << 20
 _BUDGET = PixelBudget(MAX_PIXELS)
 """All threads together hold no more pixels than the largest image that is allowed."""
 
@@ -93,10 +94,10 @@ def _pixels(path: Path | str, size: int, channels: int, bit_depth: int) -> tuple
                 raise too_large
             opened.draft(None, (2 * size, 2 * size))  # a large JPEG is decoded at a fraction of its size
             with _BUDGET.holding(opened.width * opened.height), closing(opened):
-                image, peak = _eight_bits(_upright(opened), path, bit_depth)
-                if image.has_transparency_data:
-                    image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-                image = image.convert("RGB" if channels == 3 else "L").resize((size, size), Image.Resampling.BILINEAR)
+                image = _upright(opened)
+                peak = _peak(image, path, bit_depth)
+                image = _plain(image, "RGB" if channels == 3 else "L", bit_depth)
+                image = image.resize((size, size), Image.Resampling.BILINEAR)
     except InputError:
         raise
     except Image.DecompressionBombError:
@@ -135,21 +136,48 @@ def _upright(image: "Image") -> "Image":
         turn = turns.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # damaged metadata can raise nearly anything
         turn = None
-    return image if turn is None else image.transpose(turn)
+    if turn is None:
+        return image
+    with closing(image):
+        return image.transpose(turn)
 
 
-def _eight_bits(image: "Image", path: Path | str, bit_depth: int) -> tuple["Image", int]:
-    """Pillow's own conversion would clip every value above 255 to white."""
-    from PIL.Image import fromarray
+def _bands(image: "Image") -> Iterator[tuple[int, "Image"]]:
+    """Runs of rows, each with the number of its first. Converting these makes no large copy."""
+    rows = max(1, _BAND_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        yield top, image.crop((0, top, image.width, min(top + rows, image.height)))
 
-    if not image.mode.startswith(("I", "F")):
-        return image, 0
-    values, is_float = np.asarray(image), image.mode == "F"
-    white = 1 if is_float else 2**bit_depth - 1
-    if not 0 <= values.min() <= values.max() <= white:
+
+def _white(image: "Image", bit_depth: int) -> int | None:
+    """The value of white, if the image has more than 8 bits."""
+    return 1 if image.mode == "F" else 2**bit_depth - 1 if image.mode.startswith("I") else None
+
+
+def _peak(image: "Image", path: Path | str, bit_depth: int) -> int:
+    if not (white := _white(image, bit_depth)):
+        return 0
+    ends = np.array([(values.min(), values.max()) for values in (np.asarray(band) for _, band in _bands(image))])
+    is_float = image.mode == "F"
+    if not 0 <= ends.min() <= ends.max() <= white:
         raise InputError(
-            f"{path} has values from {values.min()} to {values.max()}, outside 0 to {white}. "
+            f"{path} has values from {ends.min()} to {ends.max()}, outside 0 to {white}. "
             f"Scale it to that range{'' if is_float else ', or raise dataset.bit_depth'}."
         )
-    scaled = np.rint(values * np.float32(255 / white)).astype(np.uint8)
-    return fromarray(scaled), 0 if is_float else int(values.max())
+    return 0 if is_float else int(ends.max())
+
+
+def _plain(image: "Image", mode: str, bit_depth: int) -> "Image":
+    """In `mode`, with 8 bits, and on white where it was transparent."""
+    from PIL.Image import alpha_composite, fromarray, new
+
+    if image.mode == mode and not image.has_transparency_data:
+        return image
+    plain, white = new(mode, image.size), _white(image, bit_depth)
+    for top, band in _bands(image):
+        if white:  # Pillow's own conversion would clip every value above 255 to white
+            band = fromarray(np.rint(np.asarray(band) * np.float32(255 / white)).astype(np.uint8))
+        if band.has_transparency_data:
+            band = alpha_composite(new("RGBA", band.size, "white"), band.convert("RGBA"))
+        plain.paste(band.convert(mode), (0, top))
+    return plain
