@@ -41,8 +41,9 @@ class ClassCounts:
 
     @property
     def is_imbalanced(self) -> bool:
-        """Whether one class has 80% of the test samples, or at least half of them and three times an even share."""
-        return (self.majority_baseline or 0) >= min(80, max(50, 300 / len(self.names)))
+        """Whether one class has half of the test samples, and four times as many as the rarest, or all of them."""
+        present = self.test[self.test > 0]
+        return (self.majority_baseline or 0) >= 50 and (len(present) == 1 or present.max() >= 4 * present.min())
 
     def subject(self, chosen: np.ndarray) -> str:
         """The start of a sentence about the chosen classes: `The classes a, b have`."""

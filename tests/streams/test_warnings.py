@@ -50,6 +50,8 @@ def rare(tmp_path):
         ([97, 3], [97, 3], "always predicting 'a' has an accuracy of 97.00%"),
         ([50, 50], [1, 9], "always predicting 'b' has an accuracy of 90.00%"),
         ([9] * 7, [9, 1, 1, 1, 1, 1, 1], "60.00%"),
+        ([9] * 3, [14, 5, 1], "70.00%"),
+        ([9] * 3, [10, 5, 5], None),
         ([9, 9, 0], [3, 3, 2], "The class 'c' has no training sample"),
         ([9, 9, 1, 1], [3, 3, 0, 0], "The classes 'c', 'd' have no test sample"),
         ([9, 9, 0], [3, 3, 0], None),

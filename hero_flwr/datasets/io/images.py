@@ -15,7 +15,7 @@ import numpy as np
 
 from hero_flwr.datasets.base import KEPT, Source
 from hero_flwr.datasets.io.decoded_images import DecodedImages, stamps_of
-from hero_flwr.datasets.io.pixel_budget import PixelBudget
+from hero_flwr.datasets.io.pixel_budget import PixelBudget, whole_blocks
 from hero_flwr.datasets.io.progress import with_progress
 from hero_flwr.errors import InputError
 
@@ -62,6 +62,7 @@ def decode(
 
     with (
         warnings.catch_warnings(action="ignore"),  # Pillow warns of odd metadata, and of sizes refused below
+        whole_blocks(MAX_PIXELS),
         ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool,
     ):
         deque(with_progress(results(pool), "Decoding images", len(paths), len(paths) - len(missing)), maxlen=0)

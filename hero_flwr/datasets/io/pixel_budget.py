@@ -22,3 +22,19 @@ class PixelBudget:
             with self._changed:
                 self._free += pixels
                 self._changed.notify_all()
+
+
+@contextmanager
+def whole_blocks(pixels: int) -> Iterator[None]:
+    """Have Pillow allocate an image of up to `pixels` in one piece, which goes back to the system when it is freed.
+
+    Its usual pieces of 16 MiB stay with the thread that used them, so each thread would keep a large image's memory.
+    """
+    from PIL.Image import core
+
+    before = core.get_block_size()
+    core.set_block_size(1 << (4 * pixels).bit_length())
+    try:
+        yield
+    finally:
+        core.set_block_size(before)

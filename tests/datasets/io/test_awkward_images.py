@@ -1,6 +1,8 @@
 """Rotated images, bad metadata, and the memory of decoding threads."""
 
 import struct
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -72,3 +74,34 @@ def test_threads_share_one_budget_of_pixels(tmp_path, monkeypatch):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda _: images._pixels(tmp_path / "a.png", 8, 1, 16), range(16)))
     assert (len(counts), max(counts)) == (16, 2)
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "P", "I;16"])
+def test_bands_give_the_pixels_of_the_whole(tmp_path, monkeypatch, mode):
+    colours = Image.fromarray(np.stack([STORED[n] for n in range(1, 5)], axis=2))
+    image = Image.fromarray(UPRIGHT.astype(np.uint16) * 200) if mode == "I;16" else colours.convert(mode)
+    image.save(tmp_path / "a.png")
+    whole = images._pixels(tmp_path / "a.png", 8, 3, 16)
+    monkeypatch.setattr(images, "_BAND_PIXELS", 5 * image.width)
+    in_bands = images._pixels(tmp_path / "a.png", 8, 3, 16)
+    assert (in_bands[0].tolist(), in_bands[1]) == (whole[0].tolist(), whole[1])
+
+
+MEASURE = """
+import os, sys, psutil
+from pathlib import Path
+from hero_flwr.datasets.base import Source
+from hero_flwr.datasets.io import images
+
+os.cpu_count, folder = lambda: 8, Path(sys.argv[1])
+images._BUDGET, plain, used = images.PixelBudget(4000 * 4000), images._plain, []
+images._plain = lambda *given: (plain(*given), used.append(psutil.Process().memory_info().rss))[0]
+images.decode(Source(folder, None, folder), [folder / "a.png"] * 8, 8, 3, [])
+print(max(used) / used[0])
+"""
+
+
+def test_eight_threads_take_the_memory_of_one_large_image(tmp_path):
+    Image.new("RGB", (4000, 4000), "teal").save(tmp_path / "a.png", compress_level=1)
+    done = subprocess.run([sys.executable, "-c", MEASURE, tmp_path], capture_output=True, text=True, check=True)
+    assert float(done.stdout) < 1.5
