@@ -92,7 +92,7 @@ def submit(
     from hero_flwr.deployment import submission
 
     opened = kits.ServerKit.read(path(kit))
-    experiment = submission.experiment_for(opened, *_settings(config, overrides))
+    experiment = submission.experiment_for(opened, *_settings(config, overrides), None if fresh else path(out))
     if not submission.submit(opened, experiment, path(out), fresh, print if progress else lambda text: None):
         return Result(path(out))
     return None if detach else follow(kit, progress=progress)
@@ -123,7 +123,7 @@ def local(
     """Like `run`, but over a real SuperLink and a SuperNode for each client, all on this machine."""
     from hero_flwr.engine.experiment import prepare
 
-    experiment = prepare(*_settings(config, overrides))
+    experiment = prepare(*_settings(config, overrides), None if fresh else path(out))
 
     from hero_flwr.api.progress import runtime
     from hero_flwr.deployment.local import run

@@ -36,7 +36,8 @@ def run(
     """
     from hero_flwr.engine.experiment import prepare
 
-    experiment = prepare(*settings(config, overrides))  # before torch is imported, so that typos fail fast
+    resumes = None if fresh or out is None else path(out)
+    experiment = prepare(*settings(config, overrides), resumes)  # before torch is imported, so that typos fail fast
 
     from hero_flwr.api.progress import runtime
     from hero_flwr.engine import runner

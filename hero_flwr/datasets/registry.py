@@ -14,6 +14,11 @@ from hero_flwr.datasets.io.archives import UNREADABLE
 from hero_flwr.datasets.io.download import fetch
 from hero_flwr.errors import InputError
 
+MISREAD = (
+    "The stored run or stream comes from a release that misread this data, and keeps that reading, so its scores may "
+    "mislead. `hero data` shows how the data is read now. To use that, start again with --fresh and without --stream."
+)
+
 
 @functools.cache
 def readers() -> dict[str, Reader]:
@@ -51,17 +56,18 @@ def load(settings: DatasetSettings) -> Dataset:
         return _load(settings, code.digest(code.roots.keys() & {root}))
 
 
-def load_recorded(settings: DatasetSettings, fingerprint: str) -> Dataset:
+def load_recorded(settings: DatasetSettings, *fingerprints: str) -> Dataset:
     """The data of a stored run or stream, even if it was made before its reader was corrected.
 
-    If no reading has the `fingerprint`, the result is that of `load`.
+    If no reading has one of the `fingerprints`, the result is that of `load`.
     """
-    with suppress(InputError):
-        if (dataset := load(settings)).fingerprint == fingerprint:
-            return dataset
-    if earlier := reader_for(settings.name).earlier:
+    if fingerprints and (earlier := reader_for(settings.name).earlier):
         with suppress(InputError):
-            if (dataset := load(DatasetSettings(**{**earlier, **settings.model_dump()}))).fingerprint == fingerprint:
+            if (dataset := load(settings)).fingerprint in fingerprints:
+                return dataset
+        with suppress(InputError):
+            if (dataset := load(DatasetSettings(**{**earlier, **settings.model_dump()}))).fingerprint in fingerprints:
+                dataset.warnings = [MISREAD, *dataset.warnings]
                 return dataset
     return load(settings)
 

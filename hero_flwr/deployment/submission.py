@@ -20,13 +20,13 @@ from hero_flwr.errors import InputError, RunError
 RESUME = "Finished rounds are saved, and the same command resumes."
 
 
-def experiment_for(kit: ServerKit, keys: Keys, stream: Path | None) -> Experiment:
+def experiment_for(kit: ServerKit, keys: Keys, stream: Path | None, resumes: Path | None = None) -> Experiment:
     """Each of the kit's sites is one client."""
     count = len(kit.settings.sites)
     if keys.get("stream.clients") not in (None, count):
         raise InputError(f"stream.clients={keys['stream.clients']}, but there are {count} sites. Set it to {count}.")
     if kit.settings.data == "shared":
-        return prepare(keys | {"stream.clients": count}, stream)
+        return prepare(keys | {"stream.clients": count}, stream, resumes)
     if stream:
         raise InputError("These sites have their own data, so no saved stream can describe it. Drop --stream.")
     return prepare_for_own_data(keys, count)

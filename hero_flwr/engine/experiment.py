@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from hero_flwr import datasets, lookup, streams, user_code
+from hero_flwr import datasets, files, lookup, streams, user_code
 from hero_flwr.config import Config, Settings, StreamSettings, validate
 from hero_flwr.config.identity import content_name
 from hero_flwr.config.reading import SWEEP_SECTIONS, Keys, flatten, method_part, nest
@@ -87,12 +87,15 @@ def require_own_method(name: str, known: Sequence[str], beside: str = "") -> Non
     raise InputError(f"per_method.{name} names no method. {suggest(name, known)}")
 
 
-def prepare(keys: Keys, stream_folder: Path | None = None) -> Experiment:
-    """Read the dataset and generate the stream, or take the saved one."""
+def prepare(keys: Keys, stream_folder: Path | None = None, resumes: Path | None = None) -> Experiment:
+    """Read the dataset and generate the stream, or take the saved one.
+
+    If the folder `resumes` holds a run, the data is read as that run read it.
+    """
     saved = streams.load(stream_folder) if stream_folder else None
     config = resolve_method(_over_saved(keys, saved) if saved else keys)
     origin = datasets.resolve(config.dataset)
-    dataset = datasets.load_recorded(origin, saved.fingerprint) if saved else datasets.load(origin)
+    dataset = datasets.load_recorded(origin, *([saved.fingerprint] if saved else _fingerprints(resumes)))
     if saved:
         require_same_data(saved, dataset)
         stream = saved
@@ -100,6 +103,13 @@ def prepare(keys: Keys, stream_folder: Path | None = None) -> Experiment:
         stream = streams.generate(dataset, origin, stream_settings(config, dataset), config.seed)
     config = config.model_copy(update={"dataset": origin, "stream": stream.settings})
     return Experiment(config, frozenset(keys), dataset, stream, saved is not None)
+
+
+def _fingerprints(run: Path | None) -> list[str]:
+    with suppress(InputError, OSError, KeyError):  # a damaged run is refused as it is opened
+        if run and (run / "config.yaml").is_file():
+            return [files.read(run / "stream" / "config.yaml")["fingerprint"]]
+    return []
 
 
 def stream_settings(config: Config, dataset: Dataset) -> StreamSettings:

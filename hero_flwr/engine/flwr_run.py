@@ -19,10 +19,11 @@ from hero_flwr.errors import InputError
 def run_on_grid(grid: Grid, run_config: Mapping[str, Any], folder: Path) -> None:
     """The ServerApp's work under `flwr run`. Unless the settings or the data say otherwise, each node is a client."""
     keys = gather(run_config["config"], parse_overrides(shlex.split(run_config["overrides"])))
-    experiment = prepare(keys)
+    experiment = prepare(keys, resumes=folder)
     has_clients = experiment.config.stream.partition in ("natural", "feature-shift", "indices")
     if "stream.clients" not in keys and not has_clients:
-        experiment = prepare(keys | {"stream.clients": _count_nodes(grid, experiment.config.faults.join_timeout)})
+        clients = _count_nodes(grid, experiment.config.faults.join_timeout)
+        experiment = prepare(keys | {"stream.clients": clients}, resumes=folder)
     runtime = Runtime(note=print, progress=lambda done, total, _: print(f"{done} of {total} rounds done"))
     execute(experiment, folder, lambda job: rounds.serve(grid, job, with_tensorboard(job, runtime)))
     print(f"Report: {folder / 'report.html'}")

@@ -56,10 +56,11 @@ class Setup:
 
     @property
     def experiment(self) -> Experiment:
-        key = (self.token, repr(self.keys))
+        resumes = None if self.fresh else self.out
+        key = (self.token, repr([self.keys, resumes]))
         if key not in _prepared:
             with self.pinned():
-                _prepared[key] = prepare(self.keys, self.stream)
+                _prepared[key] = prepare(self.keys, self.stream, resumes)
             while len(_prepared) > MOST_PREPARED:
                 del _prepared[next(iter(_prepared))]
         return _prepared[key]

@@ -1,7 +1,7 @@
 """sweep.json: the jobs of a sweep's folder, over all the times that it was run."""
 
 import warnings
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,13 @@ def locked(root: Path) -> AbstractContextManager[None]:
 
 def is_done(root: Path, folder: str) -> bool:
     return (root / folder / "results.csv").exists()
+
+
+def fingerprints(root: Path) -> set[str]:
+    """Of the data of the jobs that the folder lists."""
+    with suppress(InputError, OSError, KeyError, TypeError):  # `Manifest` refuses a damaged list
+        return {entry["fingerprint"] for entry in files.read(root / "sweep.json")["jobs"]}
+    return set()
 
 
 class Manifest:

@@ -1,7 +1,7 @@
 """What needs the data and is settled before any job starts: streams, impossible jobs, and the disk."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,10 +17,13 @@ from hero_flwr.sweeps.jobs import SweepJob
 
 
 class Data:
-    """The sweep's datasets, each read once. That also fills the cache which the workers map."""
+    """The sweep's datasets, each read once. That also fills the cache which the workers map.
 
-    def __init__(self, note: Callable[[str], None]) -> None:
-        self._note = note
+    `recorded` has the fingerprints of the jobs that an earlier call listed.
+    """
+
+    def __init__(self, note: Callable[[str], None], recorded: Collection[str] = ()) -> None:
+        self._note, self._recorded = note, recorded
         self._read: dict[str, Dataset] = {}
 
     def of(self, job: SweepJob) -> Dataset:
@@ -29,7 +32,7 @@ class Data:
         if key not in self._read:
             name = Path(str(job.varied.get("preset", origin.name))).stem
             with _blamed(job, f" In a sweep, paths.{name}=PATH sets the path of this data alone."):
-                self._read[key] = datasets.load(origin)
+                self._read[key] = datasets.load_recorded(origin, *self._recorded)
             for text in self._read[key].notes:
                 self._note(text)
         return self._read[key]

@@ -11,14 +11,14 @@ from hero_flwr.errors import HeroWarning
 from hero_flwr.sweeps import preparation, tuning
 from hero_flwr.sweeps.grid import Grid
 from hero_flwr.sweeps.jobs import SweepJob
-from hero_flwr.sweeps.manifest import Manifest, is_done, locked
+from hero_flwr.sweeps.manifest import Manifest, fingerprints, is_done, locked
 from hero_flwr.sweeps.schedule import Schedule, Watcher
 from hero_flwr.sweeps.worker import work
 
 
 def run(grid: Grid, root: Path, watcher: Watcher, fresh: bool = False) -> Path | None:
     """Run what is left of the jobs, whose status is set as they end. Returns the report's page, if any has results."""
-    data = preparation.Data(watcher.note)
+    data = preparation.Data(watcher.note, () if fresh else fingerprints(root))
     preparation.read_code([*grid.jobs, *grid.trials])
     for job in grid.jobs if grid.engine.name == "ray" else ():
         require_sendable(job.provenance.code)
