@@ -75,7 +75,13 @@ def test_hero_data_shows_what_was_understood(rare):
     arguments = ["data", "table", *(f"{key}={value}" for key, value in rare.items())]
     assert json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout) == facts
     shown = " ".join(CliRunner().invoke(app, arguments).output.split())
-    for part in ("majority baseline 90.00%", "amount: a number", "fraud 6 2", "north 30 10", "Warning: The classes are imb"):
+    for part in (
+        "majority baseline 90.00%",
+        "amount: a number",
+        "fraud 6 2",
+        "north 30 10",
+        "Warning: The classes are imb",
+    ):
         assert part in shown
 
 

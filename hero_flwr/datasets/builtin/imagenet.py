@@ -3,7 +3,7 @@
 import re
 
 from hero_flwr.datasets.base import Dataset, Reader, Source
-from hero_flwr.datasets.builtin.synsets import WNID, read_words, synset_images
+from hero_flwr.datasets.builtin.synsets import WNID, in_split_folders, read_words, synset_images
 from hero_flwr.datasets.image_sets import ImageOptions
 from hero_flwr.datasets.io.file_index import IMAGE, FileIndex, Key
 from hero_flwr.datasets.io.matlab import read_variable
@@ -14,14 +14,17 @@ _FLAT = "ILSVRC2012_val_([0-9]{8})"
 
 
 def read(source: Source) -> Dataset:
-    contents = FileIndex(source)
+    contents, notes = FileIndex(source), list[str]()
     # The official archive has a tar for each class, whose images carry the id in their names.
     in_folder, in_name = f"train/({WNID})/({IMAGE})", f"(?<!val/{WNID}/)(?=({WNID})_[0-9])({IMAGE})"
-    train = contents.require("images in train/<id>/", in_folder, in_name)
     devkit = _devkit(contents)
+    try:
+        train, test = contents.require("images in train/<id>/", in_folder, in_name), _validation(contents, devkit)
+    except FileNotFoundError as missing:
+        train, test = in_split_folders(source, contents, missing, notes)
     file = contents.optional("LOC_synset_mapping.txt", "synset") or contents.optional("words.txt", "words")
     words = read_words(file) if file else dict(devkit.values())
-    return synset_images(source, train, _validation(contents, devkit), words, 1000)
+    return synset_images(source, train, test, words, 1000, notes)
 
 
 def _devkit(contents: FileIndex) -> dict[int, tuple[str, str]]:

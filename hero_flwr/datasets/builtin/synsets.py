@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from hero_flwr.datasets.base import Dataset, Source
+from hero_flwr.datasets.class_folders import class_folders
 from hero_flwr.datasets.image_sets import image_set
-from hero_flwr.datasets.io.file_index import Key
+from hero_flwr.datasets.io.file_index import IMAGE, FileIndex, Key
 from hero_flwr.datasets.io.text_files import read_text
+from hero_flwr.datasets.splits import named_split
 from hero_flwr.errors import InputError, listing
 
 WNID = "n[0-9]{8}"
@@ -30,8 +32,29 @@ def class_names(wnids: Sequence[str], words: Mapping[str, str], notes: list[str]
     return [name if uses[name] == 1 else f"{name} ({wnid})" for name, wnid in zip(names, wnids, strict=True)]
 
 
+def in_split_folders(
+    source: Source, contents: FileIndex, missing: FileNotFoundError, notes: list[str]
+) -> tuple[dict[Key, str], dict[Key, str]]:
+    """The training and test images of <split>/<id>/, however the splits are spelt. Without those, raise `missing`."""
+    found = contents.matching(f"([^/]+)/({WNID})/(?:images/)?({IMAGE})")
+    if len({split for split, _, _ in found}) < 2:
+        raise missing
+    folders = class_folders(source, {Path(path): Path(*key) for key, path in found.items()}, notes)
+    if (is_test := named_split(folders.splits, notes)) is None:
+        raise missing
+    sides: tuple[dict[Key, str], dict[Key, str]] = ({}, {})
+    for path, wnid, side in zip(folders.paths, folders.classes, is_test.tolist(), strict=True):
+        sides[side][wnid, str(path)] = str(path)
+    return sides
+
+
 def synset_images(
-    source: Source, train: Mapping[Key, str], test: Mapping[Key, str], words: Mapping[str, str], classes: int
+    source: Source,
+    train: Mapping[Key, str],
+    test: Mapping[Key, str],
+    words: Mapping[str, str],
+    classes: int,
+    remarks: Sequence[str] = (),
 ) -> Dataset:
     """Each file's key is its id and its name. Classes are the training split's ids, sorted; the whole has `classes`."""
     wnids = sorted({wnid.lower() for wnid, _ in train})
@@ -40,6 +63,7 @@ def synset_images(
     if not keys:
         raise InputError(f"No validation image in {source.path} is of a training class. Take both from one copy.")
     notes = [f"There are {len(wnids):,} classes, where the whole dataset has {classes:,}."] * (len(wnids) != classes)
+    notes += remarks
     if len(keys) < len(test):
         notes.append(f"{len(test) - len(keys):,} validation images are left out: their classes have no training image.")
     y = np.array([labels[wnid.lower()] for wnid, _ in (*train, *keys)])

@@ -1,7 +1,7 @@
 """TinyImageNet. Its test images have no labels, so the validation images are the test split."""
 
 from hero_flwr.datasets.base import Dataset, Download, Reader, Source
-from hero_flwr.datasets.builtin.synsets import WNID, read_words, synset_images
+from hero_flwr.datasets.builtin.synsets import WNID, in_split_folders, read_words, synset_images
 from hero_flwr.datasets.image_sets import ImageOptions
 from hero_flwr.datasets.io.file_index import IMAGE, FileIndex, Key, look_up_all
 from hero_flwr.datasets.io.text_files import matched_lines
@@ -10,10 +10,13 @@ _IN_CLASS = f"({WNID})/(?:images/)?({IMAGE})"
 
 
 def read(source: Source) -> Dataset:
-    contents = FileIndex(source)
-    train = contents.require("images in train/<id>/", f"train/{_IN_CLASS}")
+    contents, notes = FileIndex(source), list[str]()
+    try:
+        train, test = contents.require("images in train/<id>/", f"train/{_IN_CLASS}"), _validation(contents)
+    except FileNotFoundError as missing:
+        train, test = in_split_folders(source, contents, missing, notes)
     words = contents.optional("words.txt")
-    return synset_images(source, train, _validation(contents), read_words(words) if words else {}, 200)
+    return synset_images(source, train, test, read_words(words) if words else {}, 200, notes)
 
 
 def _validation(contents: FileIndex) -> dict[Key, str]:

@@ -49,19 +49,25 @@ def read_text(
     return unicodedata.normalize("NFC", text)
 
 
-def csv_rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each row's number, counted from 1 with blank rows included, and its trimmed cells."""
-    if delimiter != " ":
+def csv_rows(
+    text: str, delimiter: str, path: Path, quotes: bool = True, fix: str = ""
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's number, counted from 1 with blank rows included, and its trimmed cells.
+
+    Without `quotes`, a quotation mark is an ordinary character. `fix` ends the message about one that is not closed.
+    """
+    if delimiter != " " and quotes:
         text = re.sub(rf'" +(?={re.escape(delimiter)}|\n|\Z)', '"', text)
     number = 0
     try:
-        rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+        mark = '"' if quotes else None
+        rows = csv.reader(io.StringIO(text), delimiter=delimiter, quotechar=mark, skipinitialspace=True, strict=True)
         for number, row in enumerate(rows, 1):
             yield number, list(map(str.strip, row))
     except csv.Error as error:
         raise InputError(
             f'{path}, row {number + 1}: a cell that starts with " does not end with one ({error}). '
-            "Close or remove the quotation mark."
+            f"Close or remove the quotation mark.{fix}"
         ) from None
 
 

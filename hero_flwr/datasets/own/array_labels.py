@@ -1,5 +1,6 @@
 """An array of labels as classes, or as a matrix of several labels for each sample."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ class Labels(NamedTuple):
 
 
 def as_written_setting() -> Any:
-    """The `labels_as_written` option of a reader of arrays."""
+    """The `labels_as_written` option of a reader of arrays or folders."""
     return added_setting(False, "Take each label as a class, even if the labels look like a measurement.")
 
 
@@ -38,13 +39,17 @@ def read_labels(
     labels = _as_names(path, y, as_written)
     if given is not None:
         return Labels(*_by_given_names(path, labels, y.dtype.kind in "US", names_in(path, "class_names", given)), [])
-    ids, names = numbered(labels)
-    if as_written or not (found := measurement("y", labels)):
-        return Labels(ids, names, [])
-    remark = f"y {found} Group the values, or set {AS_WRITTEN} if each is a class."
-    if is_table or y.dtype.kind == "f" or any("." in name for name in names):
+    return Labels(*numbered(labels), [] if as_written else doubts(path, "y", labels, is_table or y.dtype.kind == "f"))
+
+
+def doubts(path: Path, what: str, labels: Sequence[str], is_strict: bool) -> list[str]:
+    """Refuse labels that look like a measurement. Unless `is_strict`, whole numbers only draw a warning."""
+    if not (found := measurement("y", labels)):
+        return []
+    remark = f"{what} {found} Group the values, or set {AS_WRITTEN} if each is a class."
+    if is_strict or any("." in label for label in set(labels)):
         raise InputError(f"{path}: {remark}")
-    return Labels(ids, names, [remark])
+    return [f"In {path.name}, {remark}"]
 
 
 def names_in(path: Path, key: str, array: np.ndarray) -> list[str]:

@@ -12,7 +12,7 @@ from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.names import plain
 from hero_flwr.datasets.own import table
 from hero_flwr.datasets.own.table_bands import are_bands
-from hero_flwr.datasets.own.table_features import MAX_CATEGORIES, missing_markers, refuse_columns
+from hero_flwr.datasets.own.table_features import MAX_CATEGORIES, missing_markers, refuse_columns, with_hint
 from hero_flwr.datasets.own.table_numbers import parse_number
 from hero_flwr.datasets.own.table_options import TableOptions
 from hero_flwr.datasets.own.table_sheet import Sheet
@@ -64,7 +64,7 @@ def read(source: Source) -> Dataset:
             try:
                 categories |= _categories(sheet, name, columns[name], options)
             except InputError as error:
-                problems[name] = error
+                problems[name] = with_hint(error, sheet, name)
     refuse_columns(problems, options)
     as_written = options.labels_as_written or bool(content.get("class_names"))
     options = options.model_copy(update={"categories": categories, "decimal": "point", "labels_as_written": as_written})
@@ -101,7 +101,7 @@ def _categories(sheet: Sheet, name: str, column: dict[str, Any], options: FrameO
     if kind == "text" and len(values) > min(MAX_CATEGORIES, max(5, len(cells) // 2)):
         raise InputError(
             f"The table's column {name} has {len(values):,} different texts, so it is free text and not a category. "
-            f"Name it as dataset.text_column, or turn it into numbers, {leave}."
+            f"Turn it into numbers, such as token ids or embeddings, {leave}."
         )
     spellings: dict[str, str] = {}
     for value in values:

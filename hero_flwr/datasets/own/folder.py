@@ -14,6 +14,7 @@ from hero_flwr.datasets.image_sets import HeldOutOptions, image_set
 from hero_flwr.datasets.io import images
 from hero_flwr.datasets.io.listings import files_of_kind
 from hero_flwr.datasets.names import numbered
+from hero_flwr.datasets.own.array_labels import as_written_setting, doubts
 from hero_flwr.datasets.split_names import split_name
 from hero_flwr.datasets.splits import hold_out, named_split
 from hero_flwr.errors import InputError
@@ -24,6 +25,7 @@ class FolderOptions(HeldOutOptions):
     split_names: Literal["any", "exact"] = added_setting(
         "any", "Which folders are splits: any named after one, like `training_set`, or only `train`, `val` and `test`."
     )
+    labels_as_written: bool = as_written_setting()
 
 
 def read(source: Source) -> Dataset:
@@ -35,14 +37,15 @@ def read(source: Source) -> Dataset:
     folders = class_folders(source, found, notes, exact=options.split_names == "exact")
     paths, splits, by_domain, by_class = folders.paths, folders.splits, folders.domains, folders.classes
     y, class_names = numbered(by_class)
+    warnings = [] if options.labels_as_written else doubts(source.path, "the level of class folders", by_class, False)
     is_test = named_split(splits, notes)
     if is_test is None:
         is_test = hold_out(options.test_share, notes, y, numbered(by_domain)[0] if by_domain else None)
     _check_spelling(source, class_names, y, is_test)
     dataset = image_set(source, paths, y, class_names, is_test, notes, domains=by_domain, channels=options.channels)
     if splits or options.split_names == "exact":
-        return dataset
-    warnings = [
+        return replace(dataset, warnings=warnings)
+    warnings += [
         f"The folder {name} is read as a domain and mostly trained on, since no folder beside it is named train. "
         "Rename the others if it is a split, or set dataset.split_names=exact if it is not."
         for name in dataset.domain_names
@@ -71,7 +74,7 @@ READERS = [
         "image",
         LAYOUT,
         options=FolderOptions,
-        version=2,
-        earlier={"split_names": "exact"},
+        version=3,
+        earlier={"split_names": "exact", "labels_as_written": True},
     )
 ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hero_flwr.datasets.io import images
 from hero_flwr.datasets.names import natural_sorted, plain
 from hero_flwr.datasets.own.table_bands import are_bands
 from hero_flwr.datasets.own.table_numbers import find_decimal, parse_number, parse_plain_column
@@ -51,7 +52,7 @@ def read_features(
             else:
                 found[name] = _column(sheet, name, options, decimal, reason, notes)
         except InputError as error:
-            problems[name] = error
+            problems[name] = with_hint(error, sheet, name)
             continue
         if name in found[name]:
             found[name] = {name: _as_float32(sheet, name, found[name][name], offsets)}
@@ -59,6 +60,16 @@ def read_features(
             raise InputError(f"{sheet.path} gives over {MAX_VALUES:,} values. Choose fewer dataset.features.")
     refuse_columns(problems, options)
     return found
+
+
+def with_hint(error: InputError, sheet: Sheet, name: str) -> InputError:
+    """The error about a column, with the setting that reads it if it holds texts or names of images."""
+    cells = {cell for cell in sheet.columns[name][:200] if cell}
+    if sum(cell.lower().endswith(images.ENDINGS) for cell in cells) > len(cells) / 2:
+        return InputError(f"{error} To learn from the images, set dataset.image_column={name}.")
+    if sum(len(cell.split()) > 2 for cell in cells) > len(cells) / 2:
+        return InputError(f"{error} To learn from the texts, set dataset.text_column={name}.")
+    return error
 
 
 def refuse_columns(problems: dict[str, InputError], options: SheetOptions) -> None:

@@ -38,6 +38,9 @@ class SheetOptions(Settings):
     header: bool | None = added_setting(
         None, "Whether a row names the columns. If false, they are named 0, 1, 2 and so on. Default: one is expected."
     )
+    quotes: bool | None = added_setting(
+        None, "Whether quotation marks enclose a cell. Set it to false for a TSV file of raw texts. Default: they do."
+    )
     sheet: str | None = added_setting(None, "The sheet of an Excel workbook. Default: the one that has the table.")
     safeguards: bool = added_setting(
         True,

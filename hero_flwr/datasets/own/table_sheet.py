@@ -21,6 +21,7 @@ HEADER_ROWS = 100
 
 Row = tuple[int, list[str]]
 
+_NO_QUOTES = "If quotation marks are part of the texts, set dataset.quotes=false."
 _SEP_LINE = re.compile(r'\A"?sep=(.)"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
 _RULE = re.compile(r"[-=_*+:` ]{3,}")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)")  # but not #N/A or #DIV/0!
@@ -78,11 +79,24 @@ def read_sheet(path: Path, options: SheetOptions, notes: list[str]) -> Sheet:
         raise InputError(f"{path} is empty. It needs a header row and one row for each sample.")
     given = options.delimiter or (declared[1] if declared and declared[1] != '"' else None)
     delimiters = [DELIMITERS.get(given, given)] if given else ",;\t|"
-    heads = {delimiter: _head(text, delimiter, options.skip_rows) for delimiter in delimiters}
+    heads = {delimiter: _head(text, delimiter, options) for delimiter in delimiters}
     delimiter, start = _find_header(path, heads, options)
     skipped = set(options.skip_rows)
-    rows = [row for row in csv_rows(text, delimiter, path) if any(row[1]) and row[0] not in skipped]
+    numbered = csv_rows(text, delimiter, path, options.quotes is not False, f" {_NO_QUOTES}")
+    rows = [row for row in numbered if any(row[1]) and row[0] not in skipped]
+    if delimiter == "\t" and '"' in text and options.quotes is None and options.safeguards:
+        _require_no_swallowed_rows(path, rows)
     return _from_rows(path, delimiter, rows, start, options, notes)
+
+
+def _require_no_swallowed_rows(path: Path, rows: list[Row]) -> None:
+    """Many TSV files quote nothing, so a text that starts with a quotation mark runs on to one that ends with one."""
+    for number, cells in rows:
+        if any("\n" in cell and "\t" in cell for cell in cells):
+            raise InputError(
+                f"{path}, row {number}, has a quoted cell that seems to hold further rows. {_NO_QUOTES} "
+                "If it is one cell, set dataset.quotes=true."
+            )
 
 
 def _parquet_sheet(path: Path, options: SheetOptions, notes: list[str]) -> Sheet:
@@ -186,6 +200,8 @@ def _find_header(path: Path, heads: dict[str, list[Row]], options: SheetOptions)
     if found:
         return found[0][1], found[0][2]
     number, cells = max(map(_likely_header, heads.values()), key=lambda row: (len(row[1]) > 1, -row[0]))
+    if key == "dataset.label" and {*map(column_name, wanted.split(","))} <= {*map(column_name, cells)}:
+        raise InputError(f"{path} has no column {wanted}. For several labels, write dataset.label=[{wanted}].")
     raise InputError(
         f"{key} names {wanted}, but {path} has no such column; row {number} holds "
         f"{listing([cell[:40] for cell in cells], 30)}. Name one of its columns, "
@@ -205,12 +221,13 @@ def _likely_header(rows: list[Row]) -> Row:
     return max(rows, key=lambda row: widths[len(row[1])], default=(1, []))
 
 
-def _head(text: str, delimiter: str, skipped: Sequence[int]) -> list[Row]:
-    reader = csv.reader(io.StringIO(text[: 1 << 22]), delimiter=delimiter, skipinitialspace=True)
+def _head(text: str, delimiter: str, options: SheetOptions) -> list[Row]:
+    mark = None if options.quotes is False else '"'
+    reader = csv.reader(io.StringIO(text[: 1 << 22]), delimiter=delimiter, quotechar=mark, skipinitialspace=True)
     rows = []
     try:
         for number, cells in enumerate(itertools.islice(reader, HEADER_ROWS), 1):
-            if number not in skipped:
+            if number not in options.skip_rows:
                 rows.append((number, cells))
     except csv.Error:
         pass  # reported with its row when the whole file is read

@@ -26,7 +26,9 @@ def build(root, classes, splits=("train", "test")):
     ],
 )
 def test_folders_get_the_labels_of_the_original(tmp_path, name, folders, labels, shape):
-    data = load(name, build(tmp_path, folders, ("training", "testing")))
+    build(tmp_path / "in", folders, ("training", "testing"))
+    data = load(name, tmp_path / "in")
+    assert load(name, shutil.make_archive(tmp_path / "in", "zip", tmp_path / "in")).fingerprint == data.fingerprint
     assert data.x.shape == (8, *shape) and [shade >= 100 for shade in shades(data)] == [False] * 4 + [True] * 4
     assert data.y.tolist() == [labels[shade % 100] for shade in shades(data)]
 

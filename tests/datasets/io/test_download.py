@@ -96,9 +96,7 @@ def test_the_mirror_takes_over(host, script):
     assert [path for path, _ in host.requests] == ["/file"] * len(script.split()) + ["/mirror"]
 
 
-@pytest.mark.parametrize(
-    ("script", "paths"), [("slow", "/file /mirror"), ("slow 404 slow", "/file /mirror /file")]
-)
+@pytest.mark.parametrize(("script", "paths"), [("slow", "/file /mirror"), ("slow 404 slow", "/file /mirror /file")])
 def test_a_throttled_address_is_put_off_but_not_given_up(host, monkeypatch, script, paths):
     monkeypatch.setattr(download, "STALL_SECONDS", 0.45)
     assert host.fetch(*script.split(), mirrors=["/mirror"]) == {"file": CONTENT}

@@ -46,7 +46,12 @@ def test_femnist_is_images(tmp_path):
     ("x", "y", "tokens", "classes"),
     [
         (["to b", "o be"], ["e", " "], list("to b"), [" ", "e"]),
-        ([["1", "Mon", "NO_QUERY", "a", text, "training"] for text in ("So good", "bad")], [1, 0], ["so", "good"], "01"),
+        (
+            [["1", "Mon", "NO_QUERY", "a", text, "training"] for text in ("So good", "bad")],
+            [1, 0],
+            ["so", "good"],
+            "01",
+        ),
     ],
 )
 def test_shakespeare_and_sentiment140_are_texts(tmp_path, x, y, tokens, classes):

@@ -22,7 +22,7 @@ def folder(tmp_path):
 
 def test_it_trains(folder, no_pages):
     arguments = given(folder, FRAME, "csv", image_column="image", size=16)
-    assert trained(folder.parent / "run", **arguments, train__local_epochs=5)[1]["afa"] == 100
+    assert trained(folder.parent / "run", **arguments, train__epochs=5)[1]["afa"] == 100
 
 
 @pytest.mark.parametrize(
@@ -84,5 +84,5 @@ def test_a_name_that_fits_two_files_is_refused(folder):
 @pytest.mark.parametrize("form", ["csv", "frame"])
 def test_paths_as_a_feature_name_the_setting(folder, form):
     frame = pd.DataFrame({"image": [f"{at}.png" for at in range(60)], "label": [0, 1] * 30})
-    with pytest.raises(InputError, match="dataset.image_column=image"):
+    with pytest.raises(InputError, match=r"dataset\.image_column=image"):
         read(folder, frame, form)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from reader_support import trained
-from table_support import N, NAMES, Y, given, read, read_file
+from table_support import NAMES, N, Y, given, read, read_file
 
 from hero_flwr import export
 from hero_flwr.datasets.tokens import encode
@@ -65,9 +65,9 @@ def test_repeated_texts_draw_a_warning_unless_they_are_a_group(tmp_path):
 
 
 def test_a_tsv_file_need_not_quote(tmp_path):
-    texts = ['"open only', 'plain', 'closed only"', '"Hi" she said', 'a "b" c', "last"]
+    texts = ['"open only', "plain", 'closed only"', '"Hi" she said', 'a "b" c', "last"]
     (tmp_path / "sms.tsv").write_text("".join(f"{'ab'[at % 2]}\t{text}\n" for at, text in enumerate(texts)))
-    with pytest.raises(InputError, match="dataset.quotes=false"):
+    with pytest.raises(InputError, match=r"dataset\.quotes=false"):
         read_file(tmp_path / "sms.tsv", header=False, label=0, text_column=1)
     data = read_file(tmp_path / "sms.tsv", header=False, label=0, text_column=1, quotes=False, test_share=0)
     assert data.y.tolist() == [0, 1] * 3 and tokens(data, 0) == ['"', "open", "only"]
