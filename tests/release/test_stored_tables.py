@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ from release.test_stored_files import unpack_release
 from table_support import NAMES, SMALL, A, N, Y, clean, saved
 
 import hero_flwr
-from hero_flwr.errors import InputError
+from hero_flwr.errors import HeroWarning
 
 pytestmark = pytest.mark.exhaustive
 TABLES = {
@@ -19,7 +20,28 @@ TABLES = {
     "identifier": clean(PatientID=100_000 + np.arange(N), seconds=1_700_000_000 + 20 * Y),
     "marker": clean(label=np.where(np.arange(N) % 10, NAMES, ".")),
 }
-WRITE = "import sys, json, hero_flwr\nfor out, keys in json.loads(sys.argv[1]).items(): hero_flwr.run(keys, out=out)"
+WRITE = """
+import contextlib, json, sys
+import hero_flwr
+from hero_flwr.engine import journal
+
+runs = json.loads(sys.argv[1])
+for out, keys in runs.items():
+    hero_flwr.run(keys, out=out)
+hero_flwr.sweep(runs["marker"] | {"sweep.seed": [0]}, out="sweep")
+
+
+def commit_and_stop(*arguments, commit=journal.Journal.commit, **named):
+    commit(*arguments, **named)
+    if arguments[0].round == 2:
+        raise KeyboardInterrupt
+
+
+journal.Journal.commit = commit_and_stop
+for out, keys in runs.items():
+    with contextlib.suppress(KeyboardInterrupt):
+        hero_flwr.run(keys, out=f"{out}-stopped")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +72,26 @@ def test_a_run_on_a_misread_table_reports_exports_and_resumes(stored, tmp_path, 
     manifest = json.loads((tmp_path / "models" / "manifest.json").read_text())
     assert (tmp_path / "report" / "report.html").exists()
     assert "patientid" in manifest["inputs"]["columns"] or "." in manifest["class_names"]
-    with pytest.raises(InputError):
-        hero_flwr.run(runs[name], out=folder / name)
-    hero_flwr.run(runs[name], dataset__safeguards=False, out=folder / name)
-    assert (folder / name / "scores.csv").read_text() == before
+    assert not (folder / f"{name}-stopped" / "results.csv").exists()
+    for run in (folder / name, folder / f"{name}-stopped"):
+        with pytest.warns(HeroWarning, match="misread this data"):
+            hero_flwr.run(runs[name], out=run)
+        assert (run / "scores.csv").read_text() == before
+
+
+def test_a_fresh_start_reads_the_table_anew(stored, tmp_path):
+    folder, runs = stored
+    run = shutil.copytree(folder / "identifier", tmp_path / "run")
+    hero_flwr.export(hero_flwr.run(runs["identifier"], out=run, fresh=True).folder, out=tmp_path / "models")
+    assert json.loads((tmp_path / "models" / "manifest.json").read_text())["inputs"]["columns"] == ["a", "b", "seconds"]
+
+
+def test_a_sweep_on_a_misread_table_goes_on_with_its_own_reading(stored):
+    folder, runs = stored
+    with pytest.warns(HeroWarning, match="misread this data"):
+        hero_flwr.sweep(runs["marker"] | {"sweep.seed": [0, 1]}, out=folder / "sweep")
+    jobs = json.loads((folder / "sweep" / "sweep.json").read_text())["jobs"]
+    assert [job["status"] for job in jobs] == ["done", "done"]
+    assert (folder / "sweep" / jobs[0]["folder"] / "scores.csv").read_text() == (
+        folder / "marker" / "scores.csv"
+    ).read_text()

@@ -213,6 +213,9 @@ def _with_roles(sheet: Sheet, roles: dict[str, str], options: TableOptions, note
         cells, is_checked = sheet.columns[name], options.safeguards and not options.labels_as_written
         absent = {cell for cell in set(cells) if plain(cell) in markers}
         doubtful = placeholders(cells) - absent if role == "label" and is_checked else set()
+        if doubtful and options.missing == "mean":
+            sheet = _without(sheet, _blank_rows(sheet, cells, doubtful, markers), "every feature", notes)
+            cells = sheet.columns[name]
         absent |= doubtful
         gaps = np.array([cell in absent for cell in cells])
         if gaps.any() and options.missing != "drop":
@@ -236,6 +239,15 @@ def _with_samples(sheet: Sheet, columns: list[str], options: TableOptions, notes
     if gaps.any() and options.missing == "error":
         raise sheet.error(columns[0], int(gaps.argmax()), "gives no sample. Fill it in, or set dataset.missing=drop.")
     return _without(sheet, gaps, listing(columns), notes)
+
+
+def _blank_rows(sheet: Sheet, labels: Sequence[str], doubtful: set[str], markers: set[str]) -> np.ndarray:
+    """A mask of the rows such as `-,-,-`, whose label is `doubtful` and whose other cells say nothing either."""
+    blank = np.array([cell in doubtful for cell in labels])
+    for at in np.flatnonzero(blank):
+        row = (cells[at] for cells in sheet.columns.values())
+        blank[at] = all(cell in doubtful or plain(cell) in markers for cell in row)
+    return blank
 
 
 def _with_values(

@@ -1,12 +1,11 @@
 """From a table's columns of text to columns of numbers, in which NaN is a missing value."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from hero_flwr.datasets.names import natural_sorted, plain
-from hero_flwr.datasets.own.table_bands import are_bands
+from hero_flwr.datasets.own.table_bands import QUANTITY, are_bands
 from hero_flwr.datasets.own.table_numbers import find_decimal, parse_number, parse_plain_column
 from hero_flwr.datasets.own.table_options import SheetOptions, TableOptions
 from hero_flwr.datasets.own.table_sheet import Sheet
@@ -19,7 +18,6 @@ _MARKERS = ("na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "null", "?", "\\n
 _NUMBER_MARKERS = ("none", "-", "--", "–", "—", ".")
 """Missing among numbers, but possibly a category among words."""
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_QUANTITY = re.compile(r"\W*\d|#|[-+]?inf(inity)?$")
 _LARGEST = float(np.finfo(np.float32).max)
 
 Features = dict[str, np.ndarray]
@@ -120,7 +118,7 @@ def _column(sheet: Sheet, name: str, options: TableOptions, decimal: str, reason
     if all(plain(word) in _TRUTH for word in words) and (not words or numbers <= {0, 1}):
         values |= {word: _TRUTH[plain(word)] for word in words}
         return {name: np.array([values[cell] for cell in cells], np.float64)}
-    odd = words if numbers else [word for word in words if _QUANTITY.match(plain(word))]
+    odd = words if numbers else [word for word in words if QUANTITY.match(plain(word))]
     if odd:
         if not are_bands(words, numbers):
             raise _not_a_number(sheet, name, odd[0], decimal, reason)

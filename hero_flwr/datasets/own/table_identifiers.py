@@ -1,5 +1,6 @@
 """Columns that name a row or a person. A model that learns from one scores well without knowing anything."""
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -13,10 +14,10 @@ MANY_ROWS = 50
 _PEOPLE = (
     "patient|patienten|paciente|pat|pt|subject|subj|usubj|participant|person|respondent|customer|cust|user|member|"
 )
-_PEOPLE += "student|employee|emp|passenger|donor|individual|animal|speaker"
+_PEOPLE += "student|employee|emp|passenger|donor|individual|animal|speaker|child"
 _THINGS = (
     f"{_PEOPLE}|record|rec|case|sample|specimen|study|visit|encounter|admission|hadm|stay|chart|row|obs|observation|"
-    "account|order|invoice|transaction|ticket|claim|loan|policy|item|product|device|image|file|client|hospital|site|"
+    "account|order|invoice|transaction|ticket|claim|loan|policy|item|product|device|image|file|client|hospital|site|doc|"
     "serial|accession|entry|unique|nhs|registration|reg|reference|ref|seq|sequence|sl|sr|s|id"
 )
 _CERTAIN = re.compile(
@@ -30,19 +31,24 @@ _POSSIBLE = re.compile(
     r".*(nummer|kennung|identifiant|identificador|номер|编号|番号|번호)|.*(?<!pa|ac|\wb|ip|lu|gr|ol|qu)(?<!^b)id"
 )
 _MEASURE = re.compile(r".|[a-z]_?\d+|.*(year|month|week|day|hour|minute|second|time|date|epoch|step|rank).*|(.*_)?age")
-_PERSON = re.compile(rf"(.*_)?(({_PEOPLE})_?(id|no|nr|nbr|num|number|code|key|name|#)?|mrn|ssn|pid)|id_({_PEOPLE})")
+_PERSON = re.compile(rf"(.*_)?(({_PEOPLE})_?(id|no|nr|nbr|num|number|code|key|name|#)|mrn|ssn|pid)|(id_)?({_PEOPLE})")
+_ALSO_QUANTITIES = ("pt", "pat", "emp", "employee", "member", "child")
+"""Prothrombin time, patents and head counts."""
 _WHOLE = re.compile(r"([0-9]{1,18})(?:[.,]0+)?")
 _EPOCH = re.compile(r"1[0-9]{9}([0-9]{3})*")
 _FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]*[1-9][0-9]*")
-_CODE = re.compile(r"[^\W\d_]+[-_]?\d[\w-]*|(?=.*[a-f])[0-9a-f-]{16,}", re.IGNORECASE)
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,' ][0-9]{3})+")
+_CODE = re.compile(r"[^\W\d_]+[-_ /#]?\d[\w/-]*|(?=.*[a-f])[0-9a-f-]{16,}", re.IGNORECASE)
 
 
 def is_identifier(sheet: Sheet, name: str) -> bool:
     """The less a column's name says, the more its values must look like an identifier's."""
     cells = sheet.columns[name]
-    if any(map(_FRACTION.fullmatch, cells[:1000])):
+    if _has_fractions(cells[:1000]):
         return False
     spellings, values = _spellings(sheet, name), set(cells) - {""}
+    if name in _ALSO_QUANTITIES and all(map(_WHOLE.fullmatch, values)):
+        return len(values) >= 10 and len(list(itertools.groupby(cells))) == len(values)  # each in one block of rows
     if any(map(_CERTAIN.fullmatch, spellings)):
         return len(values) > 2
     if any(map(_NUMBERED.fullmatch, spellings)) and len(values) >= 10:
@@ -67,7 +73,7 @@ def shared_people(sheet: Sheet, names: Iterable[str], is_test: np.ndarray) -> li
     """A warning for each of the columns that shows one person on both sides of the split."""
     warnings = []
     for name in names:
-        if names_people(sheet, name) and len(set(sheet.columns[name])) >= 10:
+        if names_people(sheet, name) and len(set(sheet.columns[name])) >= 10 and is_identifier(sheet, name):
             sides: tuple[set[str], set[str]] = (set(), set())
             for cell, side in zip(sheet.columns[name], is_test.tolist(), strict=True):
                 sides[side].add(cell)
@@ -82,6 +88,12 @@ def shared_people(sheet: Sheet, names: Iterable[str], is_test: np.ndarray) -> li
 def _spellings(sheet: Sheet, name: str) -> tuple[str, str]:
     """The name, and the name with the word boundaries that its capitals show: `ClaimID` is `claim_id`."""
     return name, column_name(re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=ID)(?=[A-Z][a-z])", "_", sheet.headers.get(name, name)))
+
+
+def _has_fractions(cells: Sequence[str]) -> bool:
+    """A stray one is a typing error, and `100,001` is how a spreadsheet may show a whole number."""
+    fractions = list(filter(_FRACTION.fullmatch, cells))
+    return len(fractions) > sum(map(bool, cells)) / 20 and not all(map(_GROUPED.fullmatch, fractions))
 
 
 def _are_codes(values: Iterable[str]) -> bool:

@@ -15,16 +15,16 @@ AS_WRITTEN = "dataset.labels_as_written=true"
 
 _ERROR_VALUE = re.compile(
     r"#[¡¿]?[^\W\d_][\w/]*[!?]|#n/?[avd]|#{3,}|err:\d{3}|-9{2,}(\.0+)?|"
-    r"[(<\[](blank|empty|missing|null|none|na)[)>\]]|not available|no data"
+    r"[(<\[](blank|empty|missing|null|none|na)[)>\]]|not available|no data|\.[a-z]"
 )
 _DOUBTFUL = re.compile(r"unknown|missing|unlabell?ed|tbd|not recorded|(.*\b)?(sub-?)?totals?:?|sum|mean|average|median")
-_PLACEHOLDER = re.compile(r"[-–—−._?/ ]+")
-_WITH_UNIT = re.compile(r"[$€£¥]? ?([-+−]?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?) ?(?:[%$€£]|[°a-zµμ/]{1,6})?")
+_PLACEHOLDER = re.compile(r"[-–—−._?/* ]+")
+_WITH_UNIT = re.compile(r"[<>≤≥$€£¥]?=? ?([-+−]?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?) ?(?:[%$€£]|[°a-zµμ/]{1,8}2?)?")
 _QUANTITY = re.compile(
-    r"(.*_)?(age|price|cost|amount|salary|income|weight|height|length|duration|days|years|temperature|pressure|count)"
-    r"(_.*)?"
+    r"(.*_)?(age|price|cost|amount|salary|income|weight|height|length|duration|days|years|temperature|pressure|count|"
+    r"score|rate|percent|bmi|los|stay|minutes|hours|weeks|months|sales|quantity)(_.*)?"
 )
-_CLASSES = re.compile(r"(.*_)?(class|classes|category|type|code|id|group|band)")
+_CLASSES = re.compile(r"(.*_)?(class|classes|category|type|code|id|group|band|icd_?\d*)")
 
 
 def placeholders(cells: Sequence[str]) -> set[str]:
@@ -49,9 +49,10 @@ def measurement(name: str, labels: Sequence[str]) -> str | None:
     """What to say of labels that look like a measured quantity, or None if they look like classes."""
     counts: Counter[float] = Counter()
     for cell, count in Counter(labels).items():
-        if (number := _quantity(cell)) is None:
-            return None
-        counts[number] += count
+        if (number := _quantity(cell)) is not None:
+            counts[number] += count
+    if not counts or counts.total() < 0.8 * len(labels):  # a measurement may have a few such as `not done`
+        return None
     values = sorted(counts)
     if not _is_measured(name, values, np.array([counts[value] for value in values])):
         return None

@@ -52,7 +52,11 @@ def _check_data(job: Job, sites: Sequence[Description]) -> None:
     aspects: list[tuple[str, Callable[[Any], Any], str]] = [
         ("labels", lambda s: s.own_data.labels, "Rename its classes, or list all of them as sites.labels"),
         ("domains", lambda s: s.own_data.domains, "Rename its domains, or list all of them as sites.domains"),
-        ("features", lambda s: s.own_data.features, "Give it the same columns or vocabulary as the others. For tables, list dataset.features and dataset.categories"),
+        (
+            "features",
+            lambda s: s.own_data.features,
+            "Give it the same columns or vocabulary as the others, or list dataset.features and dataset.categories",
+        ),
         ("default scenario", lambda s: s.own_data.scenario, "Set stream.scenario"),
     ]
     for site in sites:

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("no_pages")
 both = pytest.mark.parametrize("form", ["csv", "frame"])
 SCATTERED = np.random.default_rng(1).choice(900_000, N, replace=False) + 100_000
 SPELLINGS = ["PatientID", "patientid", "MRN", "Patient No.", "record_number", "SubjectKey", "ID Number", "Fallnummer"]
-SPELLINGS += ["ClaimID", "icustayid", "USUBJID", "SEQN", "index", "#", "Case #", "N° dossier", "患者编号", "idPaciente"]
+SPELLINGS += ["ClaimID", "icustayid", "USUBJID", "SEQN", "index", "Case #", "N° dossier", "患者编号", "idPaciente"]
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,8 @@ SPELLINGS += ["ClaimID", "icustayid", "USUBJID", "SEQN", "index", "#", "Case #",
         ("anything", 5000 + 10 * np.arange(N)),
         ("anything", [f"AB-{number}" for number in SCATTERED]),
         ("X", 1 + np.arange(N)),
+        ("PatientID", [f"{number:,}" for number in SCATTERED]),
+        ("PatientId", SCATTERED + 0.5 * (np.arange(N) == 7)),
         ("PatientID", 1.0 * (SCATTERED[np.arange(N) // 4])),
     ],
 )
@@ -42,6 +44,8 @@ def test_an_identifier_is_left_out_with_a_note(tmp_path, name, values):
         ("covid", Y[::-1] * (A > 1)),
         ("number_of_visits", np.arange(N) % 13),
         ("visit_no", np.arange(N) % 13),
+        ("PT", 10 + np.arange(N) % 13),
+        ("cost_per_patient", 10 + np.arange(N) % 13),
         ("animal", [f"species {'abcdefghijklm'[at % 13]}" for at in range(N)]),
         ("stamp", 1_700_000_000 + 86_400 * np.arange(N)),
     ],
@@ -49,6 +53,7 @@ def test_an_identifier_is_left_out_with_a_note(tmp_path, name, values):
 def test_a_real_feature_is_read_as_without_safeguards(tmp_path, name, values):
     path = saved(tmp_path, clean(**{name: values}))
     assert read_file(path).fingerprint == read_file(path, safeguards=False).fingerprint
+    assert not any("group_column" in warning for warning in read_file(path).warnings)
 
 
 @both
@@ -86,6 +91,7 @@ def test_a_strong_predictor_gives_no_warning(tmp_path):
         17.5 + np.arange(N) % 11,
         [f"{17 + at % 11},5" for at in range(N)],
         [f"{at % 11}.5 kg" for at in range(N)],
+        [f"{at % 11}.5" if at % 20 else "not done" for at in range(N)],
         (50 + 8 * A).round(),
         np.random.default_rng(0).binomial(14, 0.5, N) - 1,
         A,
@@ -216,6 +222,14 @@ def test_all_bad_columns_are_listed_at_once(tmp_path, form):
         ["$0–$9,999", "$10,000–$49,999", "$50,000+"],
         ["0", "1", "2+"],
         ["1st", "2nd", "3rd"],
+        ["20s", "30s", "40s"],
+        ["0-6 months", "6-12 months", "1-2 years"],
+        ["< 1 year", "2 years", "10+ years"],
+        ["0-50k", "50-100k", "100-150k"],
+        ["1_good", "2_fair", "3_poor"],
+        ["1. never", "2 - often", "3: always"],
+        ["1", "2a", "2b"],
+        ["4wd", "front", "rear"],
     ],
 )
 def test_bands_are_categories(tmp_path, form, bands):
@@ -223,7 +237,18 @@ def test_bands_are_categories(tmp_path, form, bands):
     assert sorted(data.feature_names) == sorted(["a", "b", *(f"band={band}" for band in bands)])
 
 
-@pytest.mark.parametrize("cells", [["2024-01", "2024-02"], ["<5", "7"], ["1.5", "2-3"], ["5 mg", "10 mg"]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024-01", "2024-02"],
+        ["<5", "7"],
+        ["1.5", "2-3"],
+        ["5 mg", "10 mg"],
+        ["9-May", "10-14"],
+        ["7a", "7"],
+        ["9:30 am", "1:15 pm"],
+    ],
+)
 def test_dates_limits_and_units_are_no_bands(tmp_path, cells):
     with pytest.raises(InputError, match="is not a number"):
         read(tmp_path, clean(odd=cells * (N // 2)))
