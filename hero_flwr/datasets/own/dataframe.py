@@ -12,7 +12,7 @@ from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.names import plain
 from hero_flwr.datasets.own import table
 from hero_flwr.datasets.own.table_bands import are_bands
-from hero_flwr.datasets.own.table_features import MAX_CATEGORIES, missing_markers, refuse_columns
+from hero_flwr.datasets.own.table_features import MAX_CATEGORIES, missing_markers, refuse_columns, with_hint
 from hero_flwr.datasets.own.table_numbers import parse_number
 from hero_flwr.datasets.own.table_options import TableOptions
 from hero_flwr.datasets.own.table_sheet import Sheet
@@ -57,18 +57,19 @@ def read(source: Source) -> Dataset:
         raise InputError("dataset.skip_rows leaves no row of the table. List fewer.")
     sheet, problems = table.samples_only(sheet, options, notes), {}
     features = set(table.feature_columns(sheet, table.roles_of(sheet, options), options, []))
+    features = features if options.has_features else set()
     categories = {sheet.column("dataset.categories", name): values for name, values in options.categories.items()}
     for name in columns:
         if name in features and name not in categories:
             try:
                 categories |= _categories(sheet, name, columns[name], options)
             except InputError as error:
-                problems[name] = error
+                problems[name] = with_hint(error, sheet, name)
     refuse_columns(problems, options)
     as_written = options.labels_as_written or bool(content.get("class_names"))
     options = options.model_copy(update={"categories": categories, "decimal": "point", "labels_as_written": as_written})
-    dataset = table.from_sheet(sheet, options, notes, columns_as=list(columns), whole=whole)
-    dataset = replace(dataset, given_shape=dataset.x.shape[1:])
+    dataset = table.from_sheet(sheet, options, notes, columns_as=list(columns), whole=whole, source=source)
+    dataset = replace(dataset, given_shape=dataset.x.shape[1:]) if options.has_features else dataset
     if names := content.get("class_names"):  # the labels are their numbers
         ids = np.array([int(name) for name in dataset.class_names])
         dataset = replace(dataset, y=ids[dataset.y], class_names=names)
