@@ -1,6 +1,7 @@
 """From a `ModelSpec` to a model with seeded initial weights."""
 
 import copy
+import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Literal, get_args
@@ -11,19 +12,20 @@ from torch import nn
 from hero_flwr import lookup, seeds
 from hero_flwr.datasets import Inputs
 from hero_flwr.datasets.base import Modality
-from hero_flwr.errors import InputError
+from hero_flwr.errors import HeroWarning, InputError
 from hero_flwr.models import classifiers, frozen, state
 from hero_flwr.models.assignment import ModelSpec, architectures
 from hero_flwr.models.base import Architecture, Model
-from hero_flwr.models.classifiers import LastLayer
 from hero_flwr.models.copying import copier
 from hero_flwr.models.given import GivenModel
 from hero_flwr.models.graph_inputs import example
+from hero_flwr.models.last_layers import LastLayer, last_layer
 from hero_flwr.models.outputs import adapt
 from hero_flwr.models.weight_files import load_weights
 
-Kind = Literal["library", "extractor", "module"]
-"""What an architecture makes: one of ours, a user's extractor, or a user's module that may be a whole classifier."""
+Kind = Literal["plain", "extractor", "module"]
+"""What an architecture makes: an extractor that is used as it is, as ours and those of form 1 are; a user's extractor;
+or a user's module that may be a whole classifier."""
 
 
 def build(spec: ModelSpec, inputs: Inputs, seed: int, role: str = "model") -> Model:
@@ -33,13 +35,14 @@ def build(spec: ModelSpec, inputs: Inputs, seed: int, role: str = "model") -> Mo
     """
     choice = frozen.FrozenViTSpec.read(spec.name)  # its folder differs between machines, so that seeds nothing
     origin = seeds.derive(seed, "init", role, frozen.ANY if choice else lookup.portable(spec.name))
-    architecture, kind = (choice.architecture, "library") if choice else _architecture(spec.name)
-    if kind == "module" and spec.form == 1 and not isinstance(architecture.extractor, GivenModel):
-        kind = "extractor"
+    architecture, kind = (choice.architecture, "plain") if choice else _architecture(spec.name)
+    is_ours = kind == "plain"
+    if spec.form == 1 and not isinstance(architecture.extractor, GivenModel):
+        kind = "plain"
     model = _maker(architecture, kind, spec.feature_dim, inputs, origin)()
     if spec.weights:
         load_weights(model, spec.weights)
-    if kind != "library":
+    if not is_ours:
         state.note_infinite_buffers(model)
         if spec.form > 1 and not spec.send_frozen:
             state.leave_out_frozen(model)
@@ -49,10 +52,10 @@ def build(spec: ModelSpec, inputs: Inputs, seed: int, role: str = "model") -> Mo
 
 def _architecture(name: str) -> tuple[Architecture, Kind]:
     if not lookup.is_reference(name):
-        return lookup.find("model.name", name, architectures()), "library"
+        return lookup.find("model.name", name, architectures()), "plain"
     found = lookup.load(name)
     if isinstance(found, Architecture):
-        return found, "library" if architectures().get(found.name) is found else "extractor"
+        return found, "plain" if architectures().get(found.name) is found else "extractor"
     if not callable(found):
         raise InputError(f"{name} is a {type(found).__name__}. Name a function or class that takes `inputs`.")
     return Architecture(lookup.portable(name), found, modalities=get_args(Modality)), "module"
@@ -113,36 +116,66 @@ def _assemble(architecture: Architecture, kind: Kind, width: int | None, inputs:
     extractor, head = getattr(made, "extractor", None), getattr(made, "head", None)
     dtype = torch.long if inputs.modality == "text" else torch.float32
     probe = example(inputs) if inputs.is_graph else torch.ones(2, *inputs.shape, dtype=dtype)
+    run = _run if kind == "plain" else adapt
     with torch.no_grad():
         if isinstance(extractor, nn.Module) and isinstance(head, nn.Module):
-            model = _of_parts(extractor, head, probe)
+            model = _of_parts(extractor, head, probe, run)
+        elif kind == "module":
+            model = _of_module(made, architecture, width, inputs, probe)
         else:
-            native = (made.eval()(probe) if kind == "library" else adapt(made, probe)).flatten(1).shape[1]
-            last = classifiers.last_layer(made, inputs, probe) if kind == "module" else None
-            if last and _is_head(last, made, architecture, inputs):
-                model = _of_classifier(made, last, architecture, width, inputs, probe)
-            else:
-                model = Model(made, architecture.head(width or native, inputs.classes), native, width or native)
+            model = _under_new_head(made, run(made, probe), architecture, width, inputs)
         outputs = tuple(model.eval()(probe).shape[1:])
     if outputs != (inputs.classes,):
         raise InputError(f"The head of {architecture.name} gives {outputs}. It needs {inputs.classes} outputs.")
     return model.train()
 
 
-def _of_parts(extractor: nn.Module, head: nn.Module, probe: Any) -> Model:
-    features = adapt(extractor, probe).flatten(1)
-    adapt(head, features)
+def _run(module: nn.Module, probe: Any) -> torch.Tensor:
+    return module.eval()(probe)
+
+
+def _of_parts(extractor: nn.Module, head: nn.Module, probe: Any, run: Callable[..., torch.Tensor] = adapt) -> Model:
+    features = run(extractor, probe).flatten(1)
+    run(head, features)
     return Model(extractor, head, features.shape[1], features.shape[1])
+
+
+def _under_new_head(
+    extractor: nn.Module, features: torch.Tensor, architecture: Architecture, width: int | None, inputs: Inputs
+) -> Model:
+    native = features.flatten(1).shape[1]
+    return Model(extractor, architecture.head(width or native, inputs.classes), native, width or native)
+
+
+def _of_module(made: nn.Module, architecture: Architecture, width: int | None, inputs: Inputs, probe: Any) -> Model:
+    output = adapt(made, probe)
+    last = last_layer(made, inputs, probe)
+    if last and _is_head(last, made, architecture, inputs):
+        return _of_classifier(made, last, architecture, width, inputs, probe)
+    if output.shape[1:] == (getattr(made, "num_classes", None),) and (reset := getattr(made, "reset_classifier", None)):
+        reset(0)  # timm's own way, which also removes the two heads of a distilled model
+        model = _under_new_head(made, adapt(made, probe), architecture, width, inputs)
+        model.form_matters = True
+        return model
+    if output.shape[1:] == (inputs.classes,):
+        warnings.warn(
+            f"The model {architecture.name} gives a value for each of the {inputs.classes} classes, but not from a "
+            "last linear layer, so these count as features and a new head is put on top. If they are class scores, "
+            "end the model with the linear layer, or give it the attributes `extractor` and `head`.",
+            HeroWarning,
+            stacklevel=1,
+        )
+    return _under_new_head(made, output, architecture, width, inputs)
 
 
 def _is_head(last: LastLayer, made: nn.Module, architecture: Architecture, inputs: Inputs) -> bool:
     """False for the last layer of an extractor, which gives features."""
-    if last.layer.out_features == inputs.classes or last.scores_other_classes(made):
+    if last.outputs == inputs.classes or last.scores_other_classes(made):
         return True
     given = architecture.extractor
     if isinstance(given, GivenModel) and (given.is_module or last.is_normalised):
         raise InputError(
-            f"The model {given.name} gives {[last.layer.out_features]} scores for a sample, and the data has "
+            f"The model {given.name} gives {[last.outputs]} scores for a sample, and the data has "
             f"{inputs.classes} classes. Give its last layer {inputs.classes} outputs. To use it as an extractor "
             "under a new head, end it with an activation."
         )
@@ -153,14 +186,13 @@ def _of_classifier(
     made: nn.Module, last: LastLayer, architecture: Architecture, width: int | None, inputs: Inputs, probe: Any
 ) -> Model:
     """The last layer is the head. A new one replaces it if it has other classes, or if the features are pooled."""
-    extractor, native = classifiers.without(made, last), last.layer.in_features
+    extractor, native = classifiers.without(made, last), last.width
     is_pooled = width not in (None, native) and not isinstance(architecture.extractor, GivenModel)
-    if last.layer.out_features == inputs.classes and not is_pooled:
-        model = _of_parts(extractor, last.layer, probe)
+    if last.outputs == inputs.classes and not is_pooled:
+        model = _of_parts(extractor, last.as_head(), probe)
         if not any(parameter.requires_grad for parameter in model.parameters()):
             model.head.requires_grad_(True)
     else:
-        adapt(extractor, probe)
-        model = Model(extractor, architecture.head(width or native, inputs.classes), native, width or native)
+        model = _under_new_head(extractor, adapt(extractor, probe), architecture, width, inputs)
     model.form_matters = True
     return model

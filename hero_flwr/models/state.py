@@ -15,13 +15,14 @@ from torch import Tensor, nn
 from hero_flwr.errors import RunError
 
 _FROZEN = "_frozen_parameters"
+_SAMPLED = 256
 
 
 def leave_out_frozen(model: nn.Module) -> None:
     for layer in model.modules():
         own = layer.named_parameters(recurse=False, remove_duplicate=False)
-        if names := tuple(name for name, parameter in own if not parameter.requires_grad):
-            vars(layer)[_FROZEN] = names
+        if samples := {name: _sample(parameter) for name, parameter in own if not parameter.requires_grad}:
+            vars(layer)[_FROZEN] = samples
             layer.register_state_dict_post_hook(_drop)
             layer.register_load_state_dict_pre_hook(_supply)
 
@@ -38,13 +39,20 @@ def with_frozen(module: nn.Module) -> nn.Module:
 
 
 def _drop(layer: nn.Module, state: dict[str, Any], prefix: str, _: Any) -> None:
-    for name in vars(layer)[_FROZEN]:
-        if getattr(layer, name).requires_grad:
+    for name, sample in vars(layer)[_FROZEN].items():
+        parameter = getattr(layer, name)
+        if parameter.requires_grad or _sample(parameter) != sample:
             raise RunError(
                 f"the parameter {prefix}{name} was frozen when the model was built, so it is neither sent nor saved, "
-                "and now it trains. Set model.send_frozen=true, or build it with requires_grad=True"
+                f"and now it {'trains' if parameter.requires_grad else 'has changed'}. Set model.send_frozen=true"
             )
         state.pop(prefix + name, None)
+
+
+def _sample(parameter: Tensor) -> bytes:
+    """Some of its values, by which a change that needs no gradient shows, such as a moving average."""
+    values = parameter.detach().reshape(-1)
+    return values[:: len(values) // _SAMPLED | 1].cpu().double().numpy().tobytes()
 
 
 def _supply(layer: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:

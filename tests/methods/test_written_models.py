@@ -1,4 +1,4 @@
-"""Every method trains, checkpoints and exports a model as people write them, and leaves its frozen parameters at home."""
+"""Every method trains, saves and exports a model as people write them, and leaves its frozen parameters at home."""
 
 import pytest
 import torch
