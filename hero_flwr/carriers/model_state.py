@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 INFINITE = ":infinite"
 _EXTRA = "_extra_state:"
+_BLOCK = 2**15
 _EXACT = 2**40
 """Up to this size, a sum of integers in float64 is off by far less than one."""
 
@@ -86,10 +87,13 @@ def mean_of(models: Sequence[Mapping[str, np.ndarray]], shares: np.ndarray) -> d
 
 
 def _sum(arrays: Sequence[np.ndarray], shares: np.ndarray) -> np.ndarray:
-    total = np.zeros(arrays[0].shape)
-    for share, array in zip(shares, arrays, strict=True):
-        total += share * array
-    return total
+    """In float64 and in the order given, a block at a time, so that the partial sums stay in the CPU's cache."""
+    flat, total, term = [np.ravel(array) for array in arrays], np.zeros(arrays[0].size), np.empty(_BLOCK)
+    for start in range(0, len(total), _BLOCK):
+        part = total[start : start + _BLOCK]
+        for share, array in zip(shares, flat, strict=True):
+            part += np.multiply(array[start : start + _BLOCK], share, out=term[: len(part)])
+    return total.reshape(arrays[0].shape)
 
 
 def _mean_of_finite(arrays: Sequence[np.ndarray], finite: Sequence[np.ndarray], shares: np.ndarray) -> np.ndarray:

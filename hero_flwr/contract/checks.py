@@ -103,7 +103,7 @@ class Contract:
         return "Scoring after every round changes nothing."
 
     def same_on_ray(self) -> str:
-        fixed = {"eval.every": 0, "engine.name": "ray"}
+        fixed = {"eval.every": 0, "engine.name": "ray", "engine.workers": 1}  # or no round might wait for Ray
         if difference := self._reference.difference(self._run(fixed, _CONTINUAL)):
             self._require_repeatable()
             raise _Failed(

@@ -1,5 +1,7 @@
 """The real Ray engine, through the command."""
 
+import contextlib
+import json
 import os
 import re
 import shutil
@@ -17,6 +19,7 @@ from support import (
     HERO,
     OWN_METHOD,
     QUICK,
+    ROOT,
     hero,
     outcome,
     pairs,
@@ -29,7 +32,7 @@ from support import (
 
 import hero_flwr
 from hero_flwr import offline
-from hero_flwr.engine.backends import ray_cluster
+from hero_flwr.engine.backends import ray_cluster, ray_head
 
 pytestmark = pytest.mark.slow
 ON_RAY = QUICK | {"engine.name": "ray"}
@@ -46,7 +49,12 @@ STATEFUL = {
 
 
 def workers(folder):
-    return set(pd.read_csv(folder / "timing.csv")["worker"].dropna())
+    return set(pd.read_csv(folder / "timing.csv", dtype=str)["worker"].dropna())
+
+
+def processes(folder):
+    """The ids of the processes that have answered messages. Outside Ray, a worker's name is its id alone."""
+    return {name.split("/")[1] if "/" in name else name for name in workers(folder)}
 
 
 def require_confined(monkeypatch):
@@ -78,9 +86,9 @@ def confined(monkeypatch):
 @pytest.fixture(scope="module")
 def orphans():
     """Processes that must have ended when the other tests have. Ray's agents take a minute to notice a kill."""
-    processes = []
-    yield processes
-    assert not survivors(processes, 90)
+    left = []
+    yield left
+    assert not survivors(left, 90)
 
 
 def test_results_are_the_same_in_process_on_two_workers_and_after_sigkill(run, tmp_path, orphans):
@@ -122,6 +130,52 @@ def test_ctrl_c_and_a_killed_worker_end_the_run_cleanly(run, tmp_path):
     assert outcome(run("ray", **keys).folder) == outcome(run("whole", **keys).folder)
 
 
+@pytest.mark.exhaustive
+def test_twenty_kills_at_random_moments_change_no_bit(run, tmp_path):
+    keys = {"method.name": "fml", "stream.rounds": 100, "eval.every": 1, "train.replay": 10}
+    command = [sys.executable, ROOT / "tests" / "killer.py", json.dumps(QUICK | keys), tmp_path / "killed"]
+    assert subprocess.run(command, stdout=subprocess.PIPE, timeout=900, check=True).stdout.count(b"killed") == 20
+    assert 10 < rounds_done(tmp_path / "killed") < 200
+    assert outcome(run("killed", **keys).folder) == outcome(run("whole", **keys).folder)
+
+
+def test_the_first_rounds_run_before_ray_is_up_and_its_workers_take_over(run, tmp_path):
+    flag, folder = tmp_path / "flag", tmp_path / "ray"
+    keys = {"method.name": f"{FIXTURES}/probes.py:UNHURRIED", "method.flag": flag, "stream.rounds": 40, "eval.every": 1}
+    flag.touch()
+    process = start_hero("run", *pairs(ON_RAY | keys), "--out", folder, start_new_session=True)
+    wait_until(lambda: rounds_done(folder) >= 1 and len(processes(folder)) > 1, process)
+    family = psutil.Process(process.pid).children(recursive=True)
+    os.killpg(process.pid, signal.SIGINT)
+    error = process.communicate(timeout=120)[1]
+    assert (process.returncode, "Interrupted" in error, "Traceback" in error) == (1, True, False), error
+    assert not survivors(family)
+    flag.unlink()
+    assert outcome(run("ray", **keys).folder) == outcome(run("whole", **keys).folder)
+
+
+def test_a_run_that_ends_before_ray_is_up_leaves_nothing_behind(run, tmp_path, monkeypatch):
+    before, heads, starting = set(psutil.pids()), [], ray_head.Head.__init__
+    monkeypatch.setattr(ray_head.Head, "__init__", lambda *given: heads.append(given) or starting(*given))
+    assert outcome(run("ray", engine={"name": "ray"}).folder) == outcome(run().folder)
+    ((_, head, scratch, _),) = heads
+    assert not scratch.exists()
+    assert not survivors([psutil.Process(pid) for pid in set(psutil.pids()) - before if in_session(pid, head.pid)])
+
+
+def in_session(pid, leader):
+    with contextlib.suppress(OSError):
+        return os.getsid(pid) == leader
+
+
+def test_a_ray_that_cannot_start_is_named(run, tmp_path, monkeypatch):
+    (tmp_path / "python").write_text("#!/bin/sh\necho no room for sockets\nexit 1\n")
+    (tmp_path / "python").chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    with pytest.raises(hero_flwr.RunError, match=r"Ray did not start \(no room for sockets\).*inprocess"):
+        run(engine={"name": "ray"})
+
+
 def can_trace():
     tools = all(map(shutil.which, ("strace", "unshare", "ip")))
     return (
@@ -137,9 +191,11 @@ def test_a_run_contacts_no_address_outside_the_machine(tmp_path):
     (tmp_path / "home").mkdir()
     bare = {name: value for name, value in os.environ.items() if not name.startswith(("FLWR_", "RAY_"))}
     trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto", "-s", "0", "-o", tmp_path / "trace"]
-    command = [*trace, *HERO, "run", *pairs(ON_RAY), "engine.workers=1", "--out", tmp_path / "run"]
+    keys = {"method.name": f"{FIXTURES}/probes.py:UNHURRIED", "method.flag": tmp_path, "stream.rounds": 40}
+    command = [*trace, *HERO, "run", *pairs(ON_RAY | keys), "--out", tmp_path / "run"]
     shell = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     subprocess.run([*shell, *command], env=bare | {"HOME": str(tmp_path / "home")}, check=True, timeout=600)
+    assert len(processes(tmp_path / "run")) > 1
     lines = (tmp_path / "trace").read_text().splitlines()
     addresses = {
         (call[1], call[2])
