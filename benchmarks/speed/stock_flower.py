@@ -100,8 +100,7 @@ def main(grid: Grid, _: Context) -> None:
     strategy = Traced(fraction_train=taking_part / clients, min_train_nodes=taking_part, min_available_nodes=clients)
 
     def report(number: int, _: ArrayRecord) -> None:
-        if number:
-            print(f"round {number} done", flush=True)
+        print(f"round {number} done", flush=True)
 
     result = strategy.start(grid, ArrayRecord(new_model().state_dict()), len(JOB["rounds"]), evaluate_fn=report)
     assert result.arrays and result.evaluate_metrics_clientapp, "the clients failed"

@@ -15,24 +15,20 @@ import psutil
 
 @dataclass(frozen=True)
 class Timing:
-    """`ends` are the seconds from the launch to the end of each round."""
+    """Seconds from the launch: `start_up` to the beginning of round 1, and `ends` to the end of each round."""
 
+    start_up: float
     ends: Sequence[float]
     peak_mb: float
 
-    def per_round(self, last: int | None = None) -> float:
-        """The mean from round 2 to round `last`. Round 1 warms up."""
-        ends = self.ends[:last]
+    def per_round(self, skip: int = 1, last: int | None = None) -> float:
+        """The mean of the rounds after the first `skip`, which warm up, until round `last`."""
+        ends = self.ends[skip - 1 : last]
         return (ends[-1] - ends[0]) / (len(ends) - 1)
-
-    @property
-    def start_up(self) -> float:
-        """Whatever the first round took beyond a later one."""
-        return self.ends[0] - self.per_round()
 
 
 def time_hero(config: str, keys: Mapping[str, object], out: Path) -> Timing:
-    """A round ends when its checkpoint is written."""
+    """A round ends when its checkpoint is written. Round 1 begins after the checkpoint of round 0."""
     command = [sys.executable, "-m", "hero_flwr", "run", config, *(f"{k}={v}" for k, v in keys.items()), "--out", out]
     launched, written = time.time(), {}
 
@@ -44,35 +40,35 @@ def time_hero(config: str, keys: Mapping[str, object], out: Path) -> Timing:
     rounds = (out / "timing.csv").read_text().count(",server,wall,")
     if len(written) != rounds:
         raise SystemExit(f"The rounds in {out} are too short to be timed from outside.")
-    return Timing(list(written)[1:], peak)
+    return Timing(next(iter(written)), list(written)[1:], peak)
 
 
-def time_peer(command: Sequence[object], round_line: str, cwd: Path, env: Mapping[str, str]) -> Timing:
-    """A round ends when the peer prints a line that matches `round_line`."""
-    launched, ends = time.time(), []
+def time_peer(command: Sequence[object], start: str, end: str, cwd: Path, env: Mapping[str, str]) -> Timing:
+    """Round 1 begins with the first line of output that matches `start`. A round ends with one that matches `end`."""
+    launched, lines = time.time(), list[tuple[float, str]]()
     process = psutil.Popen(list(map(str, command)), cwd=cwd, env=env, stdout=subprocess.PIPE, text=True)
-    reader = threading.Thread(
-        target=lambda: ends.extend(time.time() - launched for line in process.stdout if re.match(round_line, line))
-    )
+    reader = threading.Thread(target=lambda: lines.extend((time.time() - launched, line) for line in process.stdout))
     reader.start()
     peak = _watch(process, lambda: None)
     reader.join()
-    return Timing(ends, peak)
+    starts, ends = ([moment for moment, line in lines if re.match(pattern, line)] for pattern in (start, end))
+    return Timing(starts[0], ends, peak)
 
 
 def _watch(process: psutil.Popen, look: Callable[[], None]) -> float:
-    """The peak MiB of the process and its children: their private memory, and the largest shared part once.
+    """The peak proportional set size (PSS) of the process and its children, in MiB.
 
-    The proportional set size would be more exact, but reading it slows the processes down.
+    It is read every two seconds and no more often, because reading it slows the processes down.
     """
     peak, due = 0, 0.0
     while process.poll() is None:
         look()
         if time.monotonic() > due:
             with suppress(psutil.Error):
-                used = [member.memory_info() for member in (process, *process.children(recursive=True))]
-                peak = max(peak, sum(one.rss - one.shared for one in used) + max(one.shared for one in used))
-            due = time.monotonic() + 1
+                peak = max(
+                    peak, sum(one.memory_full_info().pss for one in (process, *process.children(recursive=True)))
+                )
+            due = time.monotonic() + 2
         time.sleep(0.02)
     look()
     if process.returncode:
