@@ -1,4 +1,7 @@
-"""The first rounds in the server's own process, while Ray starts. Every engine gives the same bits."""
+"""The server's own process as a worker: while Ray starts, and on a small machine for good.
+
+Every engine gives the same bits, so it does not matter who answers.
+"""
 
 import signal
 import threading
@@ -22,10 +25,13 @@ from hero_flwr.training.runtime import reproducible
 
 MOST_WORK = 1e11
 """Parameters × samples × epochs of a client. Ray is joined between messages, so a longer one would hold it up."""
+FEW_WORKERS = 4
+"""Up to here, the server's process stays one of the workers. That saves a copy of torch, which is a large share of
+the run's memory. With more workers, their replies keep the server busy."""
 
 
 class EarlyGrid(RayGrid):
-    """Until a worker has loaded the job, the server's thread answers. Another thread would disturb its generators.
+    """The server's thread answers while it waits for replies. Another thread would disturb its generators.
 
     `connected` is called once this process has joined Ray.
     """
@@ -35,20 +41,23 @@ class EarlyGrid(RayGrid):
         node.forget_job()
         self._config, self._head, self._connected = job.config, head, connected
         self._own_app: ClientApp | None = client_app(job.folder, durable=False)
-        self._is_needed = True
+        self._is_needed, self._stays = True, 1 < self._most_workers <= FEW_WORKERS
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         wanted = list(message_ids)
-        if not self._workers and self._head.is_up():
+        if len(self._workers) < self._most_workers - self._stays and self._head.is_up():
             with reproducible(0, self._config.engine):  # a strategy's hook may be waiting, with its own draws
-                self._head.connect()
-                self.start_workers()
+                if not self._workers:
+                    self._head.connect()
+                self.start_workers(self._most_workers - self._stays)
             self._connected()
-        if self._own_app and self._is_needed:
+        if self._own_app and (self._is_needed or self._stays):
             with self._queued:
-                message = next((self._queue.pop(name) for name in wanted if name in self._queue), None)
+                message = self._choose(self, (self._queue[name] for name in wanted if name in self._queue))
             if message:
-                return [self._answer(self._own_app, message)]
+                reply = self._answer(self._own_app, message)
+                with self._answered:
+                    self._replies[message.metadata.message_id] = reply
         elif self._own_app:
             self._let_go()
         return super().pull_messages(wanted)
@@ -76,7 +85,7 @@ class EarlyGrid(RayGrid):
         if "samples" in (said := records.read_header(reply.content)):  # a client's description
             epochs = max(self._config.train.epochs, self._config.train.pretrain_epochs)
             if said["model"]["parameters"] * said["samples"] * epochs > MOST_WORK * (self._config.stream.tasks or 1):
-                self._is_needed = False
+                self._is_needed = self._stays = False
         return reply
 
     def _let_go(self) -> None:

@@ -33,6 +33,7 @@ class RayGrid(DirectGrid):
     def __init__(self, clients: int, app: ClientApp, shares: Shares) -> None:
         super().__init__(range(clients))
         self._app, self._shares, self._closed = app, shares, False
+        self._most_workers = min(shares.workers, clients)
         self._workers: list[Any] = []
         self._threads: list[threading.Thread] = []
         self._replies: dict[str, Message] = {}
@@ -41,14 +42,15 @@ class RayGrid(DirectGrid):
         lock = threading.Lock()
         self._queued, self._answered = threading.Condition(lock), threading.Condition(lock)
 
-    def start_workers(self) -> None:
+    def start_workers(self, count: int | None = None) -> None:
+        """Start more, until there are `count`, or all that the shares allow."""
         import ray
 
-        actor, count = ray.remote(ClientAppActor), min(self._shares.workers, len(self._nodes))
-        self._workers = [actor.options(**place).remote(self._app) for place in worker_options(self._shares, count)]
-        self._threads = [threading.Thread(target=self._feed, args=(one,), daemon=True) for one in self._workers]
-        for thread in self._threads:
-            thread.start()
+        actor, places = ray.remote(ClientAppActor), worker_options(self._shares, self._most_workers)
+        for place in places[len(self._workers) : count]:
+            self._workers.append(actor.options(**place).remote(self._app))
+            self._threads.append(threading.Thread(target=self._feed, args=(self._workers[-1],), daemon=True))
+            self._threads[-1].start()
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         with self._queued:
@@ -82,16 +84,19 @@ class RayGrid(DirectGrid):
                 self._answered.notify()
 
     def _take(self, worker: Any) -> Message | None:
-        """The server pushes the longest first, so a worker looks for its own nodes only among the next few."""
         with self._queued:
             self._queued.wait_for(lambda: self._queue or self._closed)
-            if self._closed:
-                return None
-            first, *others = itertools.islice(self._queue.values(), len(self._workers))
-            alike = [one for one in (first, *others) if one.metadata.message_type == first.metadata.message_type]
-            message = next((one for one in alike if self._homes.get(one.metadata.dst_node_id, worker) is worker), first)
-            self._homes[message.metadata.dst_node_id] = worker
-            return self._queue.pop(message.metadata.message_id)
+            return None if self._closed else self._choose(worker, self._queue.values())
+
+    def _choose(self, worker: object, waiting: Iterable[Message]) -> Message | None:
+        """The server pushes the longest first, so a worker looks for its own nodes only among the next few."""
+        few = list(itertools.islice(waiting, self._most_workers))
+        if not few:
+            return None
+        alike = [one for one in few if one.metadata.message_type == few[0].metadata.message_type]
+        message = next((one for one in alike if self._homes.get(one.metadata.dst_node_id, worker) is worker), few[0])
+        self._homes[message.metadata.dst_node_id] = worker
+        return self._queue.pop(message.metadata.message_id)
 
     def _ask(self, worker: Any, message: Message) -> Message:
         import ray
