@@ -28,12 +28,13 @@ _NUMBERED = re.compile(
 )
 _POSSIBLE = re.compile(
     rf"{_THINGS}|(.*_)?(no|nr|nbr|num|number|code|key|barcode|#|n°|№)|index|idx|level_0|seqn|(n°|nr|no|num[eé]ro)_.*|"
+    r"episode|empi|upn|chi|nhi|hn|pnr|pseudonym|row_?names?|(tele)?phone|"
     r".*(nummer|kennung|identifiant|identificador|номер|编号|番号|번호)|.*(?<!pa|ac|\wb|ip|lu|gr|ol|qu)(?<!^b)id"
 )
 _MEASURE = re.compile(r".|[a-z]_?\d+|.*(year|month|week|day|hour|minute|second|time|date|epoch|step|rank).*|(.*_)?age")
 _PERSON = re.compile(rf"(.*_)?(({_PEOPLE})_?(id|no|nr|nbr|num|number|code|key|name|#)|mrn|ssn|pid)|(id_)?({_PEOPLE})")
-_ALSO_QUANTITIES = ("pt", "pat", "emp", "employee", "member", "child")
-"""Prothrombin time, patents and head counts."""
+_ALSO_QUANTITIES = ("pt", "pat", "emp", "employee", "member", "child", "case", "record")
+"""Prothrombin time, patents and counts."""
 _WHOLE = re.compile(r"([0-9]{1,18})(?:[.,]0+)?")
 _EPOCH = re.compile(r"1[0-9]{9}([0-9]{3})*")
 _FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]*[1-9][0-9]*")
@@ -48,13 +49,14 @@ def is_identifier(sheet: Sheet, name: str) -> bool:
         return False
     spellings, values = _spellings(sheet, name), set(cells) - {""}
     if name in _ALSO_QUANTITIES and all(map(_WHOLE.fullmatch, values)):
-        return len(values) >= 10 and len(list(itertools.groupby(cells))) == len(values)  # each in one block of rows
+        return len(values) >= 10 and len(list(itertools.groupby(cells))) <= len(values) / 0.95  # each in one block
     if any(map(_CERTAIN.fullmatch, spellings)):
         return len(values) > 2
     if any(map(_NUMBERED.fullmatch, spellings)) and len(values) >= 10:
         may_be_names = names_people(sheet, name) and name not in ("subject", "animal")  # those have kinds, too
         if may_be_names or all(any(map(str.isdigit, value)) for value in values):
-            return len(values) >= len(cells) / 2 or names_people(sheet, name)
+            is_long = len(values) >= 20 and min(map(len, values)) >= 3  # and so not the count of a person's visits
+            return len(values) >= len(cells) / 2 or is_long or names_people(sheet, name)
     if len(values) < max(10, 0.95 * len(cells)):
         return False
     if any(map(_POSSIBLE.fullmatch, spellings)):

@@ -15,9 +15,11 @@ AS_WRITTEN = "dataset.labels_as_written=true"
 
 _ERROR_VALUE = re.compile(
     r"#[¡¿]?[^\W\d_][\w/]*[!?]|#n/?[avd]|#{3,}|err:\d{3}|-9{2,}(\.0+)?|"
-    r"[(<\[](blank|empty|missing|null|none|na)[)>\]]|not available|no data|\.[a-z]"
+    r"[(<\[](blank|empty|missing|null|none|na)[)>\]]|not available|no data|nat|\.[a-z]"
 )
-_DOUBTFUL = re.compile(r"unknown|missing|unlabell?ed|tbd|not recorded|(.*\b)?(sub-?)?totals?:?|sum|mean|average|median")
+_DOUBTFUL = re.compile(
+    r"unknown|unk|missing|unlabell?ed|tbd|n\.d|not recorded|(.*\b)?(sub-?)?totals?:?|sum|mean|average|median"
+)
 _PLACEHOLDER = re.compile(r"[-–—−._?/* ]+")
 _WITH_UNIT = re.compile(r"[<>≤≥$€£¥]?=? ?([-+−]?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?) ?(?:[%$€£]|[°a-zµμ/]{1,8}2?)?")
 _QUANTITY = re.compile(
@@ -54,7 +56,7 @@ def measurement(name: str, labels: Sequence[str]) -> str | None:
     if not counts or counts.total() < 0.8 * len(labels):  # a measurement may have a few such as `not done`
         return None
     values = sorted(counts)
-    if not _is_measured(name, values, np.array([counts[value] for value in values])):
+    if not _have_unit(set(labels)) and not _is_measured(name, values, np.array([counts[value] for value in values])):
         return None
     return (
         f"has {len(counts):,} different numbers from {min(counts):g} to {max(counts):g}. "
@@ -70,6 +72,12 @@ def _quantity(cell: str) -> float | None:
     return None
 
 
+def _have_unit(labels: set[str]) -> bool:
+    """Whether many numbers have the same sign or word beside them, as `$20` and `12 days` do."""
+    units = {re.sub(r"[-+0-9., ]", "", label) for label in labels}
+    return len(labels) > 10 and len(units) == 1 and bool(re.fullmatch(r"[%$€£¥]|\D{2,}", units.pop()))
+
+
 def _is_measured(name: str, values: Sequence[float], counts: np.ndarray) -> bool:
     """Grades such as 0, 0.5, 1, 2 and 3 are classes, and so are numbers that count classes from 0 or 1."""
     if not all(value.is_integer() for value in values):
@@ -81,7 +89,9 @@ def _is_measured(name: str, values: Sequence[float], counts: np.ndarray) -> bool
     span = max(values) - min(values) + 1
     is_scattered = len(values) > 20 and span > len(values) and (counts <= 2).mean() >= 0.1
     is_scale = min(values) not in (-1, 0, 1) and span <= 2 * len(values) and counts.max() > 2 * counts.min()
-    return bool(is_scattered or is_scale or _is_bell(counts))
+    steps = np.diff(values)
+    is_rounded = len(values) > 20 and steps.min() > 1 and (steps == steps.min()).mean() > 0.5  # 500, 1000, 1500
+    return bool(is_scattered or is_scale or is_rounded or _is_bell(counts))
 
 
 def _is_bell(counts: np.ndarray) -> bool:

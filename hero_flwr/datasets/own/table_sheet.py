@@ -165,13 +165,12 @@ def _require_names(path: Path, written: list[str], start: int, rows: list[Row], 
     key, wanted = options.anchor
     names = list(map(column_name, written))
     counted = [name for name in names if name]
-    if len(counted) > 1 and any(counted == [str(at + first) for at in range(len(counted))] for first in (0, 1)):
+    below = [cells for number, cells in rows[:1000] if number != start and cells != written and all(cells[:2])]
+    recurs = [any(cells[at : at + 1] == [cell] for cells in below) for at, cell in enumerate(written)]
+    is_numbered = any(counted == [str(at + first) for at in range(len(counted))] for first in (0, 1))
+    if len(counted) > 1 and is_numbered and not all(recurs):
         return  # pandas numbers the columns that have no name
-    below = [cells for number, cells in rows[:1000] if number != start and cells != written]
-    is_value = [
-        bool(_NUMBER.fullmatch(cell)) or any(cells[at : at + 1] == [cell] for cells in below if all(cells[:2]))
-        for at, cell in enumerate(written)
-    ]
+    is_value = [again or bool(_NUMBER.fullmatch(cell)) for again, cell in zip(recurs, written, strict=True)]
     if (name := column_name(wanted)) in names and is_value[names.index(name)] and sum(is_value) > len(written) / 2:
         raise InputError(
             f"{path} seems to have no header: row {start} holds {listing([cell[:40] for cell in written], 12)}. "

@@ -15,9 +15,10 @@ CHECKED_COLUMNS = 8
 """The arithmetic is checked in this many of the rows that have a word, and in this many of their numbers."""
 
 _SUMS = (
-    r"(?:sub|grand|sous)[- ]?totals?|totals?|totale|totaal|sum|\w*summe|gesamt\w*|ergebnis|итого|小计|合计|小計|合計"
+    r"(?:(?:sub|grand|sous)[- ]?)?tota(?:ls?|le|al)|sum|suma|somm[ae]|\w*summ[ae]|gesamt\w*|ergebnis|toplam|razem|"
+    r"итого|всего|小计|合计|总计|小計|合計|총계|합계"
 )
-_WORD = re.compile(rf"\b({_SUMS}|average|avg|mean|mittelwert)\b", re.IGNORECASE)
+_WORD = re.compile(rf"\b({_SUMS}|all|overall|σ|average|avg|mean|mittelwert|moyenne|promedio)\b", re.IGNORECASE)
 _LETTER = re.compile(r"[^\W\d_eE]")
 
 

@@ -25,6 +25,7 @@ SPELLINGS += ["ClaimID", "icustayid", "USUBJID", "SEQN", "index", "Case #", "N°
         ("anything", 5000 + 10 * np.arange(N)),
         ("anything", [f"AB-{number}" for number in SCATTERED]),
         ("X", 1 + np.arange(N)),
+        ("RecordNo", 100 + np.arange(N) // 8),
         ("PatientID", [f"{number:,}" for number in SCATTERED]),
         ("PatientId", SCATTERED + 0.5 * (np.arange(N) == 7)),
         ("PatientID", 1.0 * (SCATTERED[np.arange(N) // 4])),
@@ -93,6 +94,8 @@ def test_a_strong_predictor_gives_no_warning(tmp_path):
         [f"{at % 11}.5 kg" for at in range(N)],
         [f"{at % 11}.5" if at % 20 else "not done" for at in range(N)],
         (50 + 8 * A).round(),
+        500 * (np.arange(N) % 25),
+        [f"{at % 12} days" for at in range(N)],
         np.random.default_rng(0).binomial(14, 0.5, N) - 1,
         A,
     ],
@@ -144,6 +147,7 @@ def with_totals(table, summary=pd.DataFrame.sum, **words):
     [
         (pd.DataFrame.sum, {"label": "Subtotal"}),
         (pd.DataFrame.sum, {"label": "Zwischensumme"}),
+        (pd.DataFrame.sum, {"label": "All"}),
         (pd.DataFrame.sum, {"ward": "North Total"}),
         (pd.DataFrame.mean, {"label": "Average"}),
     ],
@@ -175,6 +179,12 @@ def test_a_table_without_a_header_keeps_its_first_row(tmp_path, labels, named, f
         with pytest.raises(InputError, match=r"dataset\.header=false"):
             read_file(path, label=label)
     assert read_file(path, label="2", header=False).fingerprint == read(tmp_path, clean(label=labels)).fingerprint
+
+
+def test_a_first_row_that_counts_by_chance_is_no_header(tmp_path):
+    path = saved(tmp_path, pd.DataFrame({"label": Y, "count": (np.arange(N) + 1) % 7}), header=False)
+    with pytest.raises(InputError, match="seems to have no header"):
+        read_file(path, label="0")
 
 
 def test_numbers_may_name_columns(tmp_path):
