@@ -36,6 +36,7 @@ nav:
       - own-training.md
       - datasets.md
       - own-data.md
+      - tables.md
       - inspecting-data.md
       - models.md
       - graphs.md
