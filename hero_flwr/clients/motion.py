@@ -31,7 +31,7 @@ from hero_flwr.training.features import all_features
 class MotionClient(GraphReplayClient[MotionSettings]):
     def describe(self) -> dict[str, Any]:
         library("networkx")
-        if self.inputs.multilabel and not hasattr(self.model.extractor, "atom_states"):
+        if self.inputs.modality == "molecule" and not hasattr(self.model.extractor, "atom_states"):
             raise InputError(
                 "motion merges atoms by their embeddings, and this model's extractor has no "
                 "atom_states(molecules) that returns them. Add that method, or set model.name=gin."

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hero_flwr import files
@@ -117,6 +118,11 @@ def _is_truth(value: Any) -> bool:
 def _classes(values: pd.Series) -> pd.Series:
     """Pandas keeps integers with gaps as floats, so those are accepted."""
     known = values.dropna()
+    if len(known) and pd.api.types.is_list_like(known.iloc[0]) and set(known.map(np.size)) != {1}:
+        raise InputError(
+            f"The table's column {values.name} holds lists. For multi-label data, join each with .str.join('|') and "
+            "set dataset__label_separator='|', or list columns of 0 and 1 as label=."
+        )
     if values.dtype.kind == "f" and len(known) < len(values) and (known % 1 == 0).all():
         return values.astype("Int64")
     if values.dtype != "category":

@@ -24,8 +24,11 @@ _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _DAMAGED_WORKBOOK = (zipfile.BadZipFile, zlib.error, EOFError, SyntaxError, LookupError, ValueError, TypeError, OSError)
 
 
-def read_parquet(path: Path, decimal: str | None) -> tuple[list[str], list[list[str]]]:
-    """The columns' names, and their cells. A pandas index without a name has the name ''."""
+def read_parquet(path: Path, decimal: str | None, separator: str | None = None) -> tuple[list[str], list[list[str]]]:
+    """The columns' names, and their cells. A pandas index without a name has the name ''.
+
+    With a `separator`, a list of names or integers becomes one cell of them.
+    """
     import pyarrow.parquet
 
     try:
@@ -37,7 +40,7 @@ def read_parquet(path: Path, decimal: str | None) -> tuple[list[str], list[list[
             for batch in file.iter_batches(4096, use_threads=False):
                 _require_room(path, 0, size := size + batch.nbytes)
                 for cells, values in zip(columns, batch.columns, strict=True):
-                    cells += _arrow_cells(values, decimal)
+                    cells += _arrow_cells(values, decimal, separator)
     except PermissionError:
         raise
     except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -45,7 +48,7 @@ def read_parquet(path: Path, decimal: str | None) -> tuple[list[str], list[list[
     return [re.sub(r"^__index_level_\d+__$", "", name) for name in names], columns
 
 
-def _arrow_cells(values: Any, decimal: str | None) -> list[str]:
+def _arrow_cells(values: Any, decimal: str | None, separator: str | None) -> list[str]:
     from pyarrow import types
 
     values = values.dictionary_decode() if types.is_dictionary(values.type) else values
@@ -54,6 +57,9 @@ def _arrow_cells(values: Any, decimal: str | None) -> list[str]:
     if types.is_temporal(values.type):
         unit = f" {values.type.unit}" if types.is_duration(values.type) else ""
         return [cell + unit if cell else "" for cell in values.cast("string").to_pylist()]
+    is_list = types.is_list(values.type) or types.is_large_list(values.type)
+    if separator and is_list and str(values.type.value_type).endswith(("string", "int32", "int64")):
+        return ["NA" if items is None else separator.join(map(str, items)) for items in values.to_pylist()]
     if types.is_nested(values.type):
         return [f"#{values.type}"[:60]] * len(values)  # refused like a spreadsheet's error value, unless it is ignored
     return [_text(value, decimal) for value in values.to_pylist()]

@@ -17,6 +17,7 @@ _ERROR_VALUE = re.compile(
     r"#[¡¿]?[^\W\d_][\w/]*[!?]|#n/?[avd]|#{3,}|err:\d{3}|-9{2,}(\.0+)?|"
     r"[(<\[](blank|empty|missing|null|none|na)[)>\]]|not available|no data|\.[a-z]"
 )
+_NESTED = re.compile(r"#\w*(list|struct|map)\w*<")
 _DOUBTFUL = re.compile(r"unknown|missing|unlabell?ed|tbd|not recorded|(.*\b)?(sub-?)?totals?:?|sum|mean|average|median")
 _PLACEHOLDER = re.compile(r"[-–—−._?/* ]+")
 _WITH_UNIT = re.compile(r"[<>≤≥$€£¥]?=? ?([-+−]?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?) ?(?:[%$€£]|[°a-zµμ/]{1,8}2?)?")
@@ -37,7 +38,9 @@ def placeholders(cells: Sequence[str]) -> set[str]:
 
 
 def require_classes(sheet: Sheet, name: str) -> None:
-    """Refuse a label that is a measured quantity."""
+    """Refuse a label that is a measured quantity, or one of Parquet's nested values."""
+    if _NESTED.match(sheet.columns[name][0]):
+        raise sheet.error(name, 0, "is not one class. If it lists labels, set \"dataset.label_separator='|'\".")
     if found := measurement(name, sheet.columns[name]):
         raise InputError(
             f"{sheet.path}, column {name}, {found} "

@@ -56,10 +56,10 @@ def copies_of_labels(by_column: dict[str, list[str]], features: Features, y: np.
 
 def listed_classes(class_names: Sequence[str]) -> list[str]:
     """A warning if some classes are lists of others, as `edema|mass` is."""
-    known = set(class_names)
+    known = {*class_names, *(name[1:-1].strip("'\"") for name in class_names if name.startswith("["))}
     for separator in "|;,":
         for name in class_names:
-            if separator in name and all(part.strip() in known for part in name.split(separator)):
+            if separator in name and all(part in known for part in _items(name, separator)):
                 return [
                     f"The class {name!r} is a list of other classes, and is learnt as one of its own. If a row may "
                     f"have several labels, set \"dataset.label_separator='{separator}'\"."

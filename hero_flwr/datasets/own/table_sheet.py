@@ -100,7 +100,9 @@ def _require_no_swallowed_rows(path: Path, rows: list[Row]) -> None:
 
 
 def _parquet_sheet(path: Path, options: SheetOptions, notes: list[str]) -> Sheet:
-    written, columns = typed_tables.read_parquet(path, getattr(options, "decimal", None))
+    written, columns = typed_tables.read_parquet(
+        path, getattr(options, "decimal", None), getattr(options, "label_separator", None)
+    )
     numbers, skipped = list(range(1, len(columns[0]) + 1 if columns else 0)), set(options.skip_rows)
     header = list(map(column_name, written))
     first = sorted(range(len(header)), key=lambda at: bool(header[at]))  # pandas stores its index last

@@ -50,8 +50,18 @@ def test_one_column_that_lists_labels(tmp_path, separator, joined):
     assert list(data.class_names) == ["cough", "fever"] and np.array_equal(data.y, Y[:, ::-1])
 
 
-def test_a_list_taken_for_a_class_draws_a_warning(tmp_path):
-    frame = FRAME[["a", "b"]].assign(found=["fever", "cough", "fever|cough"] * 80)
+def test_lists_in_parquet_and_in_a_dataframe(tmp_path):
+    frame = FRAME[["a", "b"]].assign(found=[np.flatnonzero(row).tolist() for row in Y])
+    assert np.array_equal(read(tmp_path, frame, "found", "parquet", label_separator="|", test_share=0).y, Y)
+    with pytest.raises(InputError, match="label_separator"):
+        read(tmp_path, frame, "found", "parquet")
+    with pytest.raises(InputError, match="label_separator"):
+        hero_flwr.stream(SHORT, dataset=frame, label="found")
+
+
+@pytest.mark.parametrize("joined", ["|".join, str])
+def test_a_list_taken_for_a_class_draws_a_warning(tmp_path, joined):
+    frame = FRAME[["a", "b"]].assign(found=list(map(joined, [["fever"], ["cough"], LABELS] * 80)))
     assert "dataset.label_separator" in read(tmp_path, frame, "found").warnings[0]
 
 
