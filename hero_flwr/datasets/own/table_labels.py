@@ -20,6 +20,7 @@ _ERROR_VALUE = re.compile(
 _DOUBTFUL = re.compile(
     r"unknown|unk|missing|unlabell?ed|tbd|n\.d|not recorded|(.*\b)?(sub-?)?totals?:?|sum|mean|average|median"
 )
+_NESTED = re.compile(r"#\w*(list|struct|map)\w*<")
 _PLACEHOLDER = re.compile(r"[-–—−._?/* ]+")
 _WITH_UNIT = re.compile(r"[<>≤≥$€£¥]?=? ?([-+−]?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?) ?(?:[%$€£]|[°a-zµμ/]{1,8}2?)?")
 _QUANTITY = re.compile(
@@ -39,7 +40,9 @@ def placeholders(cells: Sequence[str]) -> set[str]:
 
 
 def require_classes(sheet: Sheet, name: str) -> None:
-    """Refuse a label that is a measured quantity."""
+    """Refuse a label that is a measured quantity, or one of Parquet's nested values."""
+    if _NESTED.match(sheet.columns[name][0]):
+        raise sheet.error(name, 0, "is not one class. If it lists labels, set \"dataset.label_separator='|'\".")
     if found := measurement(name, sheet.columns[name]):
         raise InputError(
             f"{sheet.path}, column {name}, {found} "
