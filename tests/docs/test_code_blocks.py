@@ -130,7 +130,7 @@ def add_the_files_that_pages_assume():
     Path("experiment.yaml").write_text("method: fedavg\n")
     rng = np.random.default_rng(0)
     clinic = {"age": rng.integers(20, 90, 80), "sex": rng.choice(["f", "m"], 80), "diagnosis": ["ill", "well"] * 40}
-    pd.DataFrame(clinic).to_csv("clinic.csv", index=False)
+    pd.DataFrame(clinic).assign(patient=np.arange(80) // 2).to_csv("clinic.csv", index=False)
     for label in ("normal", "irregular"):
         Path("ecg", label).mkdir(parents=True)
         for number in range(20):
