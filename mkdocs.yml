@@ -37,6 +37,7 @@ nav:
       - datasets.md
       - own-data.md
       - tables.md
+      - data-formats.md
       - inspecting-data.md
       - models.md
       - graphs.md

@@ -10,7 +10,9 @@ from hero_flwr.config import Settings, setting
 from hero_flwr.datasets.base import Dataset, Source
 from hero_flwr.datasets.io import images
 from hero_flwr.datasets.names import numbered
+from hero_flwr.datasets.split_names import split_folders
 from hero_flwr.datasets.splits import hold_out, share_setting, train_first
+from hero_flwr.errors import listing
 
 
 def size_setting(default: int) -> Any:
@@ -56,6 +58,22 @@ def image_set(
     x = images.decode(source, [paths[index] for index in order], options.size, channels, notes, options.bit_depth)
     mean, std = ([0.5], [0.5]) if centred else ([0.0], [1.0])
     ids = None if ids is None else ids[order]
+    warnings = []
+    if is_test is None and (named := split_folders(paths)):
+        warnings.append(
+            f"The images lie in folders named {listing(named)}, but this dataset's split is drawn anew. "
+            "To keep theirs, set dataset.name=folder."
+        )
     return Dataset(
-        x, y[order], train, class_names, "image", mean, std, domains=ids, domain_names=domain_names, notes=notes
+        x,
+        y[order],
+        train,
+        class_names,
+        "image",
+        mean,
+        std,
+        domains=ids,
+        domain_names=domain_names,
+        notes=notes,
+        warnings=warnings,
     )

@@ -8,12 +8,14 @@ import numpy as np
 
 from hero_flwr.config import setting
 from hero_flwr.datasets.base import Dataset, Reader, Source
+from hero_flwr.datasets.builtin.as_class_folders import read_class_folders
 from hero_flwr.datasets.image_sets import HeldOutOptions, image_set, size_setting
 from hero_flwr.datasets.io.file_index import IMAGE, FileIndex, look_up_all
 from hero_flwr.datasets.io.text_files import csv_rows, read_text
 from hero_flwr.errors import InputError
 
 CLASSES = ("normal tissue", "tumor tissue")
+_FOLDERS = {"normal": 0, "no tumor": 0, "tumor": 1, "tumour": 1}
 _COLUMNS = ("patient", "node", "x_coord", "y_coord", "tumor", "center", "split")
 _HELD_OUT = (1, 2)
 """The hospitals that WILDS tests on as a whole, so that none of their patches is in its `id_val`."""
@@ -26,7 +28,12 @@ class CamelyonOptions(HeldOutOptions):
 
 def read(source: Source) -> Dataset:
     contents, notes = FileIndex(source), list[str]()
-    file = contents.file("metadata.csv")
+    try:
+        file = contents.file("metadata.csv")
+    except FileNotFoundError as missing:
+        size = source.options.size
+        data = read_class_folders(source, missing, CLASSES, size, synonyms=_FOLDERS, has_domains=True, centred=False)
+        return dataclasses.replace(data, clients=data.domains, client_names=data.domain_names)
     table = np.fromiter(_rows(file, notes), np.dtype((np.int64, len(_COLUMNS))))
     if not source.options.id_val:
         kept = (table[:, -1] == 0) | np.isin(table[:, -2], _HELD_OUT)

@@ -7,12 +7,15 @@ import numpy as np
 from hero_flwr import seeds
 from hero_flwr.config import setting
 from hero_flwr.datasets.base import Dataset, Reader, Source
+from hero_flwr.datasets.builtin.as_class_folders import read_class_folders
 from hero_flwr.datasets.image_sets import ImageOptions, image_set
 from hero_flwr.datasets.io.file_index import IMAGE, FileIndex, look_up_all
 from hero_flwr.datasets.io.text_files import matched_lines
 from hero_flwr.datasets.splits import named_split
+from hero_flwr.errors import InputError
 
 CLASSES = ("COVID-19 negative", "COVID-19 positive")
+_FOLDERS = {"negative": 0, "non-covid": 0, "positive": 1, "covid": 1, "covid-19": 1}
 _ROW = r"\S.*?\s(\S+)\s+(positive|negative)(?:\s+(\S.*))?"  # older versions have patient ids with a space
 
 Row = tuple[str, str, int, str]
@@ -25,6 +28,14 @@ class CovidxOptions(ImageOptions):
 
 def read(source: Source) -> Dataset:
     contents, notes = FileIndex(source), list[str]()
+    try:
+        contents.file("train.txt")
+    except FileNotFoundError as missing:
+        size = source.options.size
+        data = read_class_folders(source, missing, CLASSES, size, synonyms=_FOLDERS, has_domains=True, centred=False)
+        if source.options.balanced:
+            raise InputError("dataset.balanced draws from train.txt, which class folders lack. Unset it.") from None
+        return data
     rows = _rows(contents, "train", notes)
     if source.options.balanced:
         rows = _balanced(rows, notes)

@@ -8,8 +8,9 @@ import numpy as np
 
 from hero_flwr.config.base import added_setting
 from hero_flwr.datasets.graphs import MISSING
-from hero_flwr.datasets.names import numbered, trimmed
-from hero_flwr.datasets.own.table_labels import AS_WRITTEN, measurement
+from hero_flwr.datasets.names import numbered, plain, trimmed
+from hero_flwr.datasets.own.table_features import MARKERS
+from hero_flwr.datasets.own.table_labels import AS_WRITTEN, measurement, placeholders
 from hero_flwr.errors import InputError, listing
 
 
@@ -39,7 +40,10 @@ def read_labels(
     labels = _as_names(path, y, as_written)
     if given is not None:
         return Labels(*_by_given_names(path, labels, y.dtype.kind in "US", names_in(path, "class_names", given)), [])
-    return Labels(*numbered(labels), [] if as_written else doubts(path, "y", labels, is_table or y.dtype.kind == "f"))
+    if as_written:
+        return Labels(*numbered(labels), [])
+    warnings = _missing_labels(path, labels) + doubts(path, "y", labels, is_table or y.dtype.kind == "f")
+    return Labels(*numbered(labels), warnings)
 
 
 def doubts(path: Path, what: str, labels: Sequence[str], is_strict: bool) -> list[str]:
@@ -66,6 +70,21 @@ def names_in(path: Path, key: str, array: np.ndarray) -> list[str]:
             raise InputError(f"{path}: {key}[{index}] is {value!r}. Give a whole number or a name.")
         names.append(trimmed(value) if isinstance(value, str) else str(int(value)))
     return names
+
+
+def _missing_labels(path: Path, labels: list[str]) -> list[str]:
+    """`astype(str)` turns a missing label into `nan`, which is refused. A name that may be a class draws a warning."""
+    doubtful = sorted(label for label in set(labels) if plain(label) in ("na", "null"))
+    if absent := placeholders(labels) | {label for label in set(labels) if plain(label) in MARKERS} - {*doubtful}:
+        index = min(map(labels.index, absent))
+        raise InputError(
+            f"{path}: y[{index}] is {labels[index]!r}, which stands for a missing label. Remove such samples, "
+            f"or set {AS_WRITTEN} if it is a class."
+        )
+    return [
+        f"The label {label!r} is read as a class. Remove its samples if it means missing, or else set {AS_WRITTEN}."
+        for label in doubtful
+    ]
 
 
 def _as_names(path: Path, y: np.ndarray, as_written: bool) -> list[str]:

@@ -45,11 +45,17 @@ def read(source: Source) -> Dataset:
     dataset = image_set(source, paths, y, class_names, is_test, notes, domains=by_domain, channels=options.channels)
     if splits or options.split_names == "exact":
         return replace(dataset, warnings=warnings)
+    named = {name: found.split for name in dataset.domain_names if (found := split_name(name))}
+    if len(named) == 1 and "train" in named.values():
+        warnings.append(
+            f"The folder {min(named)} and those beside it are read as domains and split anew, since none is named "
+            "test. Rename the one to test on, or set dataset.split_names=exact if they are domains."
+        )
     warnings += [
         f"The folder {name} is read as a domain and mostly trained on, since no folder beside it is named train. "
         "Rename the others if it is a split, or set dataset.split_names=exact if it is not."
-        for name in dataset.domain_names
-        if (named := split_name(name)) and named.split != "train"
+        for name, split in named.items()
+        if split != "train"
     ]
     return replace(dataset, warnings=warnings)
 

@@ -21,7 +21,7 @@ _KNOWN = {"class_names", *(f"{name}{split}" for name in _PER_SAMPLE for split in
 _CHANNELS = (1, 3, 4)
 _ROLES = {
     **dict.fromkeys(("", "x", "images", "data", "features", "inputs"), "x"),
-    **dict.fromkeys(("y", "label", "labels", "target", "targets"), "y"),
+    **dict.fromkeys(("y", "label", "labels", "lbls", "target", "targets"), "y"),
     "clients": "clients",
     "domains": "domains",
 }
@@ -173,8 +173,7 @@ def _joined(path: Path, arrays: Arrays) -> tuple[Arrays, np.ndarray | None]:
     if "" in splits and len(splits) > 1:
         raise InputError(
             f"{path} holds {listing(list(arrays), 13)}. End the name of every array of samples, labels, "
-            "clients "
-            "or domains in _train or _test, or of none."
+            "clients or domains in _train or _test, or of none."
         )
     parts = {}
     for key in _PER_SAMPLE:

@@ -15,7 +15,7 @@ from hero_flwr.errors import InputError, listing
 
 MAX_CATEGORIES = 50
 MAX_VALUES = 1 << 28
-_MARKERS = ("na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "null", "?", "\\n")
+MARKERS = ("na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "null", "?", "\\n")
 _NUMBER_MARKERS = ("none", "-", "--", "–", "—", ".")
 """Missing among numbers, but possibly a category among words."""
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -26,7 +26,7 @@ Features = dict[str, np.ndarray]
 
 def missing_markers(options: SheetOptions) -> set[str]:
     """In lower case, with the empty cell among them."""
-    return {"", *map(plain, _MARKERS if options.missing_markers is None else options.missing_markers)}
+    return {"", *map(plain, MARKERS if options.missing_markers is None else options.missing_markers)}
 
 
 def read_features(

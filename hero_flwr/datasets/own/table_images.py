@@ -15,7 +15,7 @@ from hero_flwr.datasets.io import images, listed_files
 from hero_flwr.datasets.names import trimmed
 from hero_flwr.datasets.own.table_options import TableOptions
 from hero_flwr.datasets.own.table_sheet import Sheet
-from hero_flwr.datasets.split_names import split_name
+from hero_flwr.datasets.split_names import split_folders
 from hero_flwr.errors import listing
 
 
@@ -38,7 +38,7 @@ def image_samples(
     return replace(
         dataset,
         encodings=[f"{name}: an image file, scaled to {options.size}×{options.size}"],
-        warnings=[] if options.split_column else _unused_split(sheet.columns[name]),
+        warnings=[] if options.split_column else _unused_split(paths),
     )
 
 
@@ -88,12 +88,10 @@ def _require_one_side(sheet: Sheet, name: str, paths: list[str], is_test: np.nda
         )
 
 
-def _unused_split(cells: Sequence[str]) -> list[str]:
-    folders = {part for cell in cells for part in cell.replace("\\", "/").split("/")[:-1]}
-    named = {folder: found.split for folder in sorted(folders) if (found := split_name(folder))}
-    if len(set(named.values())) < 2:
+def _unused_split(paths: Sequence[str]) -> list[str]:
+    if not (named := split_folders(paths)):
         return []
     return [
-        f"The images lie in folders named {listing(list(named))}, but the split is drawn anew. To keep theirs, add a "
+        f"The images lie in folders named {listing(named)}, but the split is drawn anew. To keep theirs, add a "
         "column that says train or test, and name it as dataset.split_column."
     ]

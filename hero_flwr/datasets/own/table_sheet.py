@@ -71,7 +71,7 @@ def read_sheet(path: Path, options: SheetOptions, notes: list[str]) -> Sheet:
         return _parquet_sheet(path, options, notes)
     if path.suffix.lower() in typed_tables.EXCEL:
         return _excel_sheet(path, options, notes)
-    fix = "Save it as CSV UTF-8, or set dataset.encoding, such as cp1250, cp1251, gbk or shift_jis."
+    fix = "Save it as CSV UTF-8, or set dataset.encoding, such as cp1252, cp1250, cp1251, gbk or shift_jis."
     text = read_text(path, notes, options.encoding, MAX_BYTES, fix)
     declared = _SEP_LINE.match(text)
     text = text[declared.end() :] if declared else text
@@ -149,6 +149,8 @@ def _from_rows(
         raise InputError(f"{path} has no rows below its header in row {start}. Add one row for each sample.")
     if start and all(len(cells) == len(header) + 1 and cells[-1] for _, cells in body) and _counts_rows(body):
         header.insert(0, "")  # R gives its row names no cell in the header
+    if header and header[-1] in map(column_name, getattr(options, "text_column", ())):
+        body = _without_spilled(body, len(header), len(written), notes)
     for number, cells in body:
         if len(cells) < len(header) or any(cells[len(header) :]):
             raise InputError(
@@ -160,6 +162,16 @@ def _from_rows(
     numbers = [number for number, _ in body]
     columns = list(zip(*(cells for _, cells in body), strict=False))
     return Sheet(path, delimiter, numbers, _named(path, header, start, numbers, columns, notes), headers)
+
+
+def _without_spilled(body: list[Row], named: int, width: int, notes: list[str]) -> list[Row]:
+    """A spreadsheet gives the ends of badly quoted texts columns without names, as in the header `label,text,,,`."""
+    spilled = [number for number, cells in body if len(cells) == width and any(cells[named:])]
+    if spilled:
+        notes.append(
+            f"Cells after the text are in columns without a name, and are left out in rows {listing(spilled)}."
+        )
+    return [(number, cells[:named] if len(cells) == width and any(cells[:named]) else cells) for number, cells in body]
 
 
 def _require_names(path: Path, written: list[str], start: int, rows: list[Row], options: SheetOptions) -> None:

@@ -23,6 +23,8 @@ def build(root, classes, splits=("train", "test")):
         ("mnist", ["0", "7"], [0, 7], (1, 28, 28)),
         ("fashion-mnist", ["Ankle boot", "T-shirt_top"], [9, 0], (1, 28, 28)),
         ("flowers102", ["1", "102"], [0, 101], (3, 64, 64)),
+        ("covidx", ["COVID", "negative"], [1, 0], (3, 64, 64)),
+        ("camelyon17", ["tumor", "normal"], [1, 0], (3, 96, 96)),
     ],
 )
 def test_folders_get_the_labels_of_the_original(tmp_path, name, folders, labels, shape):
@@ -63,3 +65,17 @@ def test_without_a_test_folder_the_split_is_called_unofficial(tmp_path):
 def test_other_classes_are_refused(tmp_path, name, folders, message):
     with pytest.raises(InputError, match=message):
         load(name, build(tmp_path, folders))
+
+
+def test_camelyon17s_hospitals_are_the_folders_above_the_classes(tmp_path):
+    data = load("camelyon17", build(tmp_path, ["0", "1"], ["north", "south"]), size=8)
+    assert list(data.client_names) == ["north", "south"] and (data.mean, data.std) == ([0], [1])
+    assert data.clients.tolist() == [shade // 100 for shade in shades(data)]
+
+
+@pytest.mark.parametrize(("name", "folder"), [("kvasir", "polyps"), ("pacs", "photo/dog")])
+def test_a_set_without_an_official_split_warns_of_split_folders(tmp_path, name, folder):
+    for shade, split in enumerate(["train", "train", "test", "test"]):
+        picture(tmp_path / split / folder / f"{shade}.png", shade)
+    assert "split is drawn anew" in load(name, tmp_path, size=8).warnings[0]
+    assert not load(name, tmp_path / "train", size=8).warnings

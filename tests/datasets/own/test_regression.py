@@ -93,3 +93,16 @@ def test_pfllib(tmp_path):
 def test_a_reader_of_ones_own():
     with refused():
         datasets.Dataset(X, MEASURED, 100, ["value"], "table").check("mine")
+
+
+@pytest.mark.parametrize("marker", ["nan", "N/A", ".", "#DIV/0!"])
+def test_a_missing_label_in_an_array_is_no_class(tmp_path, marker):
+    np.savez(path := tmp_path / "marked.npz", x=np.eye(12), y=["ill", "well", marker] * 4)
+    with pytest.raises(InputError, match=r"y\[2\].*missing label.*labels_as_written"):
+        load("npz", path)
+    assert marker in load("npz", path, labels_as_written=True).class_names
+
+
+def test_a_name_that_may_be_a_class_draws_a_warning(tmp_path):
+    np.savez(path := tmp_path / "regions.npz", x=np.eye(12), y=["EU", "NA"] * 6)
+    assert "'NA' is read as a class" in load("npz", path).warnings[0]

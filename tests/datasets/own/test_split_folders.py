@@ -31,6 +31,9 @@ def build(root, *folders):
         ("train/images", "eval/images"),
         ("train", "test1"),
         ("train_80", "test_20"),
+        ("Entraînement", "Test"),
+        ("entrenamiento", "validación"),
+        ("训练集", "测试集"),
     ],
 )
 def test_a_split_is_kept_under_any_spelling(tmp_path, folders):
@@ -73,6 +76,11 @@ def test_a_folder_that_is_no_split_beside_splits(tmp_path):
 def test_a_test_folder_that_becomes_a_domain_draws_a_warning(tmp_path):
     (warning,) = load("folder", build(tmp_path, "learning", "test_set"), size=8).warnings
     assert "test_set is read as a domain" in warning
+
+
+def test_a_training_folder_that_becomes_a_domain_draws_a_warning(tmp_path):
+    (warning,) = load("folder", build(tmp_path, "train", "unseen"), size=8).warnings
+    assert "none is named test" in warning
 
 
 def test_a_run_that_took_the_splits_for_domains_finds_its_data(tmp_path):

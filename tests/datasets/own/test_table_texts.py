@@ -94,3 +94,13 @@ def test_a_quotation_mark_that_swallows_rows_is_refused(tmp_path):
 def test_refusals(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, FRAME, **options)
+
+
+def test_texts_that_spill_into_unnamed_columns(tmp_path):
+    rows = [f"{name},text {at},{'and more' * (at == 3)}," for at, name in enumerate(NAMES)]
+    (path := tmp_path / "spilled.csv").write_text("\n".join(["label,text,,", *rows]))
+    data = read_file(path, text_column="text")
+    assert len(data.y) == N and "more" not in data.feature_names and any("in rows 5." in note for note in data.notes)
+    path.write_text("\n".join(["text,label,,", *rows]))
+    with pytest.raises(InputError, match="row 5"):
+        read_file(path, text_column="text")
