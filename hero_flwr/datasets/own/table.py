@@ -14,7 +14,7 @@ from hero_flwr.datasets.io.typed_tables import EXCEL, PARQUET
 from hero_flwr.datasets.names import natural_sorted, numbered, plain, trimmed
 from hero_flwr.datasets.own.table_features import Features, encoding, missing_markers, read_features
 from hero_flwr.datasets.own.table_groups import hold_out_groups, require_one_side
-from hero_flwr.datasets.own.table_identifiers import is_identifier, shared_people
+from hero_flwr.datasets.own.table_identifiers import is_identifier, running_numbers, shared_people
 from hero_flwr.datasets.own.table_images import image_samples
 from hero_flwr.datasets.own.table_labels import AS_WRITTEN, doubtful_classes, placeholders, require_classes
 from hero_flwr.datasets.own.table_leaks import label_copies
@@ -104,6 +104,8 @@ def from_sheet(
         warnings = label_copies(keys, features, y, roles["label"])
         if not options.labels_as_written:
             warnings += doubtful_classes(roles["label"], class_names, y) + listed_classes(class_names)
+    if options.features is None:
+        warnings += running_numbers(sheet, by_column)
     if groups is None:
         warnings += shared_people(sheet, [name for name in sheet.columns if name not in roles.values()], is_test)
     else:

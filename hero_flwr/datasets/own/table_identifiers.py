@@ -14,27 +14,32 @@ MANY_ROWS = 50
 _PEOPLE = (
     "patient|patienten|paciente|pat|pt|subject|subj|usubj|participant|person|respondent|customer|cust|user|member|"
 )
-_PEOPLE += "student|employee|emp|passenger|donor|individual|animal|speaker|child"
+_PEOPLE += "student|employee|emp|passenger|donor|individual|animal|speaker|child|volunteer|proband|mouse"
 _THINGS = (
     f"{_PEOPLE}|record|rec|case|sample|specimen|study|visit|encounter|admission|hadm|stay|chart|row|obs|observation|"
     "account|order|invoice|transaction|ticket|claim|loan|policy|item|product|device|image|file|client|hospital|site|doc|"
     "serial|accession|entry|unique|nhs|registration|reg|reference|ref|seq|sequence|sl|sr|s|id"
 )
 _CERTAIN = re.compile(
-    rf"(.*_)?(id|ids|identifier|uuid|guid|uid|mrn|ssn|({_THINGS})id)(_?(no|nr|num|number|code|\d+))?|id_.*"
+    rf"(.*_)?(id|i_d|ids|ident|identifier|uuid|guid|uid|mrn|ssn|({_THINGS})id)(_?(no|nr|num|number|code|hash|\d+))?|id_.*"
 )
 _NUMBERED = re.compile(
-    rf"(.*_)?({_THINGS})_?(no|nr|nbr|num|number|nummer|code|key|ref|index|idx|#)|({_PEOPLE})(_?name)?|[pesc]id"
+    rf"(.*_)?({_THINGS})_?(no|nr|nbr|num|number|nummer|code|key|ref|index|idx|#)|({_PEOPLE})(_?name)?|[pescr]id|"
+    r"seqn|accession|medical_?record|(fall|kunden)(nr|nummer)|.*编号"
 )
 _POSSIBLE = re.compile(
     rf"{_THINGS}|(.*_)?(no|nr|nbr|num|number|code|key|barcode|#|n°|№)|index|idx|level_0|seqn|(n°|nr|no|num[eé]ro)_.*|"
-    r"episode|empi|upn|chi|nhi|hn|pnr|pseudonym|row_?names?|(tele)?phone|"
+    r"acct|identification|matricule|[ps]k|.*_[ps]k|hicn|csn|nip|enrolid|episode|empi|upn|chi|nhi|hn|pnr|pseudonym|row_?names?|(tele)?phone|"
     r".*(nummer|kennung|identifiant|identificador|номер|编号|番号|번호)|.*(?<!pa|ac|\wb|ip|lu|gr|ol|qu)(?<!^b)id"
 )
-_MEASURE = re.compile(r".|[a-z]_?\d+|.*(year|month|week|day|hour|minute|second|time|date|epoch|step|rank).*|(.*_)?age")
+_MEASURE = re.compile(
+    r".|[a-z]_?\d+|.*(year|month|week|day|hour|minute|second|time|date|epoch|step|rank).*|"
+    r"(.*_)?(age|count|dist|distance|depth|dose|size|length|height|weight|temp|temperature|score|price|amount)(_.*)?"
+)
 _PERSON = re.compile(rf"(.*_)?(({_PEOPLE})_?(id|no|nr|nbr|num|number|code|key|name|#)|mrn|ssn|pid)|(id_)?({_PEOPLE})")
-_ALSO_QUANTITIES = ("pt", "pat", "emp", "employee", "member", "child", "case", "record")
+_ALSO_QUANTITIES = ("pt", "pat", "emp", "employee", "member", "child", "mouse", "case", "record")
 """Prothrombin time, patents and counts."""
+_GAPS = {"", "NA", "N/A", "NaN", "nan", "NULL", "null", "#N/A", "?", ".", "-"}
 _WHOLE = re.compile(r"([0-9]{1,18})(?:[.,]0+)?")
 _EPOCH = re.compile(r"1[0-9]{9}([0-9]{3})*")
 _FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]*[1-9][0-9]*")
@@ -47,7 +52,7 @@ def is_identifier(sheet: Sheet, name: str) -> bool:
     cells = sheet.columns[name]
     if _has_fractions(cells[:1000]):
         return False
-    spellings, values = _spellings(sheet, name), set(cells) - {""}
+    spellings, values = _spellings(sheet, name), set(cells) - _GAPS
     if name in _ALSO_QUANTITIES and all(map(_WHOLE.fullmatch, values)):
         return len(values) >= 10 and len(list(itertools.groupby(cells))) <= len(values) / 0.95  # each in one block
     if any(map(_CERTAIN.fullmatch, spellings)):
@@ -57,14 +62,26 @@ def is_identifier(sheet: Sheet, name: str) -> bool:
         if may_be_names or all(any(map(str.isdigit, value)) for value in values):
             is_long = len(values) >= 20 and min(map(len, values)) >= 3  # and so not the count of a person's visits
             return len(values) >= len(cells) / 2 or is_long or names_people(sheet, name)
-    if len(values) < max(10, 0.95 * len(cells)):
+    if len(values) < max(10, len(cells) / 2, 0.95 * sum(cell not in _GAPS for cell in cells)):
         return False
     if any(map(_POSSIBLE.fullmatch, spellings)):
         return all(map(_WHOLE.fullmatch, values)) or _are_codes(values)
     if len(values) < max(MANY_ROWS, len(cells)):
         return False
     is_r_index = sheet.headers.get(name) == "X" and all(cell == str(at) for at, cell in enumerate(cells, 1))
-    return is_r_index or _are_codes(values) or (not _MEASURE.fullmatch(name) and _is_counter(cells))
+    if is_r_index or _are_codes(values):
+        return True
+    return not _MEASURE.fullmatch(name) and (_is_counter(cells) or _are_padded(values))
+
+
+def running_numbers(sheet: Sheet, names: Iterable[str]) -> list[str]:
+    """A warning for each of the features that may be an identifier with gaps, or may be what the rows are sorted by."""
+    return [
+        f"Column {name} rises with every row, as a running number does. "
+        f"If it is an identifier, leave it out with dataset.ignore=[{name}]."
+        for name in names
+        if len(sheet.rows) >= MANY_ROWS and not _MEASURE.fullmatch(name) and _rises(sheet.columns[name])
+    ]
 
 
 def names_people(sheet: Sheet, name: str) -> bool:
@@ -79,7 +96,7 @@ def shared_people(sheet: Sheet, names: Iterable[str], is_test: np.ndarray) -> li
             sides: tuple[set[str], set[str]] = (set(), set())
             for cell, side in zip(sheet.columns[name], is_test.tolist(), strict=True):
                 sides[side].add(cell)
-            if both := (sides[0] & sides[1]) - {""}:
+            if both := (sides[0] & sides[1]) - _GAPS:
                 warnings.append(
                     f"Column {name} has {len(both):,} values with rows in both the training and the test split, "
                     f"which flatters the scores. Set dataset.group_column={name} to keep each on one side."
@@ -102,10 +119,28 @@ def _are_codes(values: Iterable[str]) -> bool:
     return all(map(_CODE.fullmatch, values))
 
 
+def _are_padded(values: set[str]) -> bool:
+    """Whether whole numbers have leading zeros, beyond the four digits of a time of day."""
+    widths = set(map(len, values))
+    return len(widths) == 1 and min(widths) > 4 and all(map(str.isdecimal, values)) and min(values)[0] == "0"
+
+
+def _rises(cells: Sequence[str]) -> bool:
+    pairs = itertools.pairwise(cells)
+    is_rising = all(a.isdecimal() and b.isdecimal() and (len(a), a) < (len(b), b) for a, b in pairs)
+    return is_rising and not _are_times(int(cells[0][:19]), int(cells[-1][:19]))
+
+
+def _are_times(low: int, high: int) -> bool:
+    """Whether these may be the ends of a range of years, or of epoch seconds."""
+    return (low >= 1500 and high <= 2040) or bool(_EPOCH.fullmatch(str(low)))
+
+
 def _is_counter(cells: Sequence[str]) -> bool:
     """Whether distinct cells are whole numbers that fill nearly all of their range, or large ones in equal steps."""
     if not all(map(_WHOLE.fullmatch, cells)):
         return False
     numbers = [int(re.split("[.,]", cell)[0]) for cell in cells]
     is_even = min(numbers) >= 1000 and len(np.unique(np.diff(sorted(numbers)))) == 1
-    return not _EPOCH.fullmatch(str(numbers[0])) and (is_even or max(numbers) - min(numbers) < 1.25 * len(numbers))
+    low, high = min(numbers), max(numbers)
+    return not _are_times(low, high) and (is_even or high - low < 1.25 * len(numbers))

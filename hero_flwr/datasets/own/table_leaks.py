@@ -6,7 +6,7 @@ from hero_flwr.datasets.own.table_features import Features
 from hero_flwr.datasets.own.table_identifiers import MANY_ROWS
 from hero_flwr.errors import listing
 
-TOLERANCE = 0.02
+TOLERANCE = 0.05
 """The mistakes that a look-up may make, as a share of those of always naming the largest class."""
 
 
@@ -24,8 +24,11 @@ def label_copies(by_column: dict[str, list[str]], features: Features, y: np.ndar
         right = _looked_up(value, classes, counts, int(sizes.argmax()))
         if name in keys and len(y) >= MANY_ROWS and np.count_nonzero(np.diff(classes)) < len(sizes):
             right = len(y) if len(pairs) == len(values) else right  # each class has a range of its own
+        known = ~np.isnan(codes)
         if len(y) - right <= TOLERANCE * mistakes:
             found.append(([name], f"Column {name} determines the label, {label}, in {right:,} of {len(y):,} rows"))
+        elif len(y) / 2 <= known.sum() < len(y) and label_copies({name: [name]}, {name: codes[known]}, y[known], label):
+            found.append(([name], f"Column {name} determines the label, {label}, where it has a value"))
         elif len(values) == 2 and len(pairs) == len(sizes):
             indicators |= {int(classes[value == side][0]): name for side in (0, 1) if (value == side).sum() == 1}
     if len(indicators) >= max(2, len(sizes) - 1):

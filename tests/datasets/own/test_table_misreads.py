@@ -24,6 +24,9 @@ SPELLINGS += ["ClaimID", "icustayid", "USUBJID", "SEQN", "index", "Case #", "N°
         ("anything", 5000 + np.arange(N)),
         ("anything", 5000 + 10 * np.arange(N)),
         ("anything", [f"AB-{number}" for number in SCATTERED]),
+        ("anything", [f"{number:08}" for number in SCATTERED]),
+        ("Account", np.where(np.arange(N) % 8, SCATTERED.astype(str), "NA")),
+        ("Fallnummer", SCATTERED[np.arange(N) // 4]),
         ("X", 1 + np.arange(N)),
         ("RecordNo", 100 + np.arange(N) // 8),
         ("PatientID", [f"{number:,}" for number in SCATTERED]),
@@ -42,6 +45,8 @@ def test_an_identifier_is_left_out_with_a_note(tmp_path, name, values):
     [
         *((name, SCATTERED) for name in ("income", "amount_paid", "uric_acid", "bid", "lipid")),
         ("year", 1800 + np.arange(N)),
+        ("season", 1800 + np.arange(N)),
+        ("distance", 18 + np.arange(N)),
         ("covid", Y[::-1] * (A > 1)),
         ("number_of_visits", np.arange(N) % 13),
         ("visit_no", np.arange(N) % 13),
@@ -55,6 +60,13 @@ def test_a_real_feature_is_read_as_without_safeguards(tmp_path, name, values):
     path = saved(tmp_path, clean(**{name: values}))
     assert read_file(path).fingerprint == read_file(path, safeguards=False).fingerprint
     assert not any("group_column" in warning for warning in read_file(path).warnings)
+
+
+def test_a_column_that_rises_with_every_row_is_pointed_out(tmp_path):
+    table = clean(anything=np.sort(SCATTERED))
+    (warning,) = read(tmp_path, table).warnings
+    assert "dataset.ignore=[anything]" in warning
+    assert not read(tmp_path, table, features=["anything"]).warnings
 
 
 @both
@@ -80,6 +92,12 @@ def test_a_one_hot_copy_of_the_label_is_named(tmp_path, form):
     y = np.arange(N) % 3
     (warning,) = read(tmp_path, clean(label=y, **{f"is{k}": 1 * (y == k) for k in range(3)}), form).warnings
     assert "dataset.ignore=[is0,is1,is2]" in warning
+
+
+@pytest.mark.parametrize("values", [np.where(np.arange(N) % 10 < 2, np.nan, Y), np.where(np.arange(N) % 51, Y, 1 - Y)])
+def test_a_copy_with_gaps_or_slips_is_named(tmp_path, values):
+    (warning,) = read(tmp_path, clean(leak=values)).warnings
+    assert "Column leak determines the label" in warning
 
 
 def test_a_strong_predictor_gives_no_warning(tmp_path):
@@ -113,10 +131,19 @@ def test_a_measured_label_in_a_dataframe_is_refused(tmp_path, labels):
 
 
 @pytest.mark.parametrize(
-    "labels", [np.arange(N) % 26, 101 + np.arange(N) % 20, np.arange(N) % 5 / 2, np.where(Y, "+", "-"), 2 * Y - 1]
+    "labels",
+    [
+        np.arange(N) % 26,
+        101 + np.arange(N) % 20,
+        np.arange(N) % 5 / 2,
+        np.where(Y, "+", "-"),
+        2 * Y - 1,
+        np.where(Y, "tumour", "NAT"),
+    ],
 )
 def test_numbered_classes_grades_and_signs_are_classes(tmp_path, labels):
-    assert len(read(tmp_path, clean(label=labels)).class_names) == len(set(labels))
+    data = read(tmp_path, clean(label=labels))
+    assert (len(data.class_names), data.warnings) == (len(set(labels)), [])
 
 
 @both
@@ -130,9 +157,17 @@ def test_a_placeholder_is_a_missing_label(tmp_path, form, marker):
     assert marker in read(tmp_path, table, form, labels_as_written=True).class_names
 
 
-def test_a_small_class_with_a_doubtful_name_is_pointed_out(tmp_path):
-    (warning,) = read(tmp_path, clean(label=np.where(np.arange(N) % 20, NAMES, "Unknown"))).warnings
-    assert "'Unknown' in 10 rows" in warning
+@pytest.mark.parametrize(("others", "name"), [(NAMES, "Unknown"), (NAMES, "Std Dev"), (Y, "-1"), (Y, "99")])
+def test_a_small_class_with_a_doubtful_name_is_pointed_out(tmp_path, others, name):
+    (warning,) = read(tmp_path, clean(label=np.where(np.arange(N) % 20, others.astype(str), name))).warnings
+    assert f"'{name}' in 10 rows" in warning
+
+
+@pytest.mark.parametrize("labels", [np.maximum(0, np.arange(N) % 40 - 25), 17.25 + np.arange(N) % 5])
+def test_a_label_that_may_be_a_count_or_a_measurement_is_pointed_out(tmp_path, labels):
+    (warning,) = read(tmp_path, clean(label=labels)).warnings
+    assert "regression is not supported" in warning
+    assert not read(tmp_path, clean(label=labels), labels_as_written=True).warnings
 
 
 def with_totals(table, summary=pd.DataFrame.sum, **words):
