@@ -46,6 +46,12 @@ def _files(sheet: Sheet, name: str, folder: Path) -> list[str]:
     """Each row's file. Lists made on Windows have backslashes and any letter case, and many leave the ending out."""
     in_folder = cache(_images_by_name)
     paths, cells = [], sheet.columns[name]
+    if cells[0].startswith("#struct<"):
+        raise sheet.error(
+            name,
+            0,
+            "is an image and not a path. Load the file with Hugging Face's datasets, and pass that to hero_flwr.run.",
+        )
     for index, cell in enumerate(cells):
         path = os.path.join(folder, cell.replace("\\", "/"))
         found = [path] if os.path.isfile(path) else in_folder(os.path.dirname(path)).get(_key(os.path.basename(path)))

@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"\+?0*([01])(?:[.,]0*)?(?:e[-+]?0+)?")
 
 def binary_label(cell: str, markers: set[str]) -> int | None:
     """1, 0 or `MISSING` for a `plain` cell, and None if it is none of these."""
-    if cell in markers:
+    if cell in markers or (cell.startswith("-") and re.sub(r"[.,]0+$", "", cell) in markers):  # CheXpert writes -1.0
         return MISSING
     return _WORDS.get(match[1] if (match := _NUMBER.fullmatch(cell)) else cell)
 

@@ -122,3 +122,9 @@ def test_refusals(tmp_path, changes, options, message):
 def test_what_needs_classes_is_refused(tmp_path, overrides):
     with pytest.raises(InputError, match="multi-label"):
         trained(tmp_path / "run", (X, Y), **overrides)
+
+
+def test_an_uncertain_label_is_missing_however_it_is_written(tmp_path):
+    frame = FRAME.assign(fever=[-1.0, *Y[1:, 0]])
+    data = read(tmp_path, frame, LABELS, missing_markers=["-1"], test_share=0)
+    assert np.argwhere(data.y == -1).tolist() == [[0, 0]]

@@ -2,7 +2,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from reader_support import picture, shades, trained
+from reader_support import load, picture, shades, trained
 from table_support import given, read, read_file
 
 from hero_flwr.errors import InputError
@@ -86,3 +86,10 @@ def test_paths_as_a_feature_name_the_setting(folder, form):
     frame = pd.DataFrame({"image": [f"{at}.png" for at in range(60)], "label": [0, 1] * 30})
     with pytest.raises(InputError, match=r"dataset\.image_column=image"):
         read(folder, frame, form)
+
+
+def test_images_inside_a_parquet_file_are_refused(tmp_path):
+    frame = pd.DataFrame({"image": [{"bytes": b"ab", "path": "a.png"}] * 8, "label": [0, 1] * 4})
+    frame.to_parquet(path := tmp_path / "hub.parquet")
+    with pytest.raises(InputError, match="is an image and not a path"):
+        load("table", path, label="label", image_column="image")
