@@ -1,13 +1,13 @@
 """What there is: methods, datasets, models and presets, and what a dataset holds."""
 
-import os
 import re
 from typing import TYPE_CHECKING, Any
 
 import yaml
 
 from hero_flwr.api.arguments import Folder, dotted, file_errors
-from hero_flwr.config import Config, DatasetSettings, Settings, validate
+from hero_flwr.api.data_objects import without_data_objects
+from hero_flwr.config import Config, Settings, validate
 from hero_flwr.config.base import source_of
 from hero_flwr.config.presets import presets
 from hero_flwr.config.reading import nest
@@ -26,9 +26,10 @@ def catalogue(kind: str) -> list[dict[str, Any]]:
 
 
 @file_errors()
-def data(name: str, path: Folder | None = None, **options: Any) -> dict[str, Any]:
+def data(name: Any, path: Folder | None = None, **options: Any) -> dict[str, Any]:
     """Prepare a dataset, downloading it if it is public and has no `path`, and describe it.
 
+    `name` may also be any object that `run` takes as `dataset=`, such as a DataFrame with `label=`.
     The result has the sizes of the splits, the `features` and their `encodings`, the `class_counts`, `client_counts`
     and `domain_counts`, the `majority_baseline` in percent, `notes` on what was left out, and `warnings`.
     With settings such as `stream={"clients": 3}`, it describes the samples and `tasks` that a run's clients get.
@@ -37,13 +38,13 @@ def data(name: str, path: Folder | None = None, **options: Any) -> dict[str, Any
     from hero_flwr.api.data_summary import summary
 
     own = datasets.reader_for(name).options.model_fields if isinstance(name, str) else {}
-    of_stream = [key for key in options if re.fullmatch(r"seed|stream((\.|__).+)?", key) and key not in own]
-    dealing = dotted({key: options.pop(key) for key in of_stream})
-    given = {**nest(options), "name": name, "path": None if path is None else os.fspath(path)}
-    settings = datasets.resolve(validate(DatasetSettings, given, "dataset."))
-    config = validate(Config, nest(dealing))
+    sections = {*Config.model_fields, "partition"} - {*own, "dataset"}
+    keys = {key: options.pop(key) for key in list(options) if re.split(r"\.|__", key)[0] in sections}
+    keys["dataset"] = {**options, "name": name, "path": path}
+    config = validate(Config, nest(dotted(without_data_objects(None, keys))))
+    settings = datasets.resolve(config.dataset)
     dataset, stream = datasets.load(settings), None
-    if any(key != "seed" for key in dealing):
+    if config.stream.model_fields_set:
         resolved = streams.resolve(config.stream, dataset, datasets.reader_for(settings.name).scenario)
         stream = streams.generate(dataset, settings, resolved, config.seed)
     return {"name": settings.name, **summary(dataset, stream)}

@@ -1,14 +1,36 @@
-"""The output of `hero data`."""
+"""The arguments and the output of `hero data`."""
 
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from hero_flwr.cli.shared import print_table
-from hero_flwr.errors import listing
+from hero_flwr.cli.shared import print_table, split
+from hero_flwr.config import DatasetSettings
+from hero_flwr.config.presets import presets
+from hero_flwr.config.reading import Keys, gather, parse_overrides
+from hero_flwr.errors import InputError, listing
 
 MOST_ROWS = 100
 _OVERVIEW = ("train", "test", "classes", "modality", "shape", "clients", "domains", "fingerprint")
+
+
+def data_keys(first: str, pairs: Sequence[str]) -> Keys:
+    """From a dataset's name and its options, or from the arguments of `hero run`."""
+    from hero_flwr.datasets import readers
+    from hero_flwr.engine.experiment import resolve_method
+
+    if first.lower() not in readers():
+        if "=" in first or first in presets() or first.lower().endswith((".yaml", ".yml")):
+            keys = gather(*split([first, *pairs]))
+            resolve_method(keys)  # it refuses what `hero run` does
+            return {"name": DatasetSettings().name} | {k: v for k, v in keys.items() if not k.startswith("per_method.")}
+        if Path(first).exists():
+            raise InputError(
+                f"{first} is a path. Name its reader first, as in `hero data table --path {first}`. "
+                "`hero list datasets` shows the readers."
+            )
+    return {"name": first} | parse_overrides(pairs)
 
 
 def print_summary(facts: Mapping[str, Any]) -> None:

@@ -11,7 +11,7 @@ import typer
 import hero_flwr
 from hero_flwr import api
 from hero_flwr.cli import deploy, sweep
-from hero_flwr.cli.data_summary import print_summary
+from hero_flwr.cli.data_summary import data_keys, print_summary
 from hero_flwr.cli.shared import (
     Arguments,
     AsJson,
@@ -141,10 +141,11 @@ def data(
 ) -> None:
     """Prepare a dataset and describe it. KEY=VALUE sets the reader's options, as in dataset.label=outcome.
 
-    With stream.* settings, it describes what a run's clients get.
+    In place of NAME it also takes the arguments of `hero run`. With stream.* settings, it describes what a run's
+    clients get.
     """
-    given = {key.removeprefix("dataset."): value for key, value in parse_overrides(options or ()).items()}
-    facts = api.data(given.pop("name", name), given.pop("path", path), **given)
+    given = {key.removeprefix("dataset."): value for key, value in data_keys(name, options or ()).items()}
+    facts = api.data(given.pop("name"), given.pop("path", path), **given)
     if as_json:
         print(json.dumps(facts, indent=2))
     else:

@@ -164,7 +164,7 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Keys:
 def nest(keys: Mapping[str, Any]) -> dict[str, Any]:
     tree: dict[str, Any] = {}
     for key, value in keys.items():
-        *sections, leaf = key.split(".")
+        *sections, leaf = key.split(".", 2 if key.startswith("dataset.categories.") else -1)  # a column may have dots
         node: Any = tree
         for section in sections:
             node = node.setdefault(section, {}) if isinstance(node, dict) else None

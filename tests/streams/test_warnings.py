@@ -87,6 +87,44 @@ def test_hero_data_shows_what_was_understood(rare):
         assert part in shown
 
 
+def test_hero_data_takes_the_arguments_of_a_run(rare, tmp_path):
+    def hero(*arguments):
+        return json.loads(CliRunner().invoke(app, ["data", *arguments, "--json"], catch_exceptions=False).stdout)
+
+    others = ["engine.name=inprocess", "method=fedprox", "per_method.local.train.lr=0.1"]
+    pairs, config = [f"dataset.{key}={value}" for key, value in reversed(rare.items())], tmp_path / "run.yaml"
+    config.write_text(json.dumps({"dataset": rare | {"path": "rare.csv"}, "train": {"lr": 0.1}}))
+    assert hero(*pairs, *others) == hero(str(config)) == hero("table", *pairs, others[0]) == hero_flwr.data(**rare)
+    assert len(hero("stream.clients=4")["client_counts"]) == 4
+    for arguments, message in {
+        (str(config), "train.rate=1"): "train.rate is not a setting",
+        (str(config), "sweep.seed=[0,1]"): "belongs to a sweep",
+        (rare["path"],): "hero data table --path",
+    }.items():
+        with pytest.raises(hero_flwr.InputError, match=message):
+            hero(*arguments)
+
+
+def test_hero_data_describes_objects(rare):
+    options = {key: value for key, value in rare.items() if key not in ("name", "path")}
+    of_frame, of_file = hero_flwr.data(pd.read_csv(rare["path"]), **options), hero_flwr.data(**rare)
+    for key in ("features", "class_counts", "client_counts", "warnings"):
+        assert of_frame[key] == of_file[key]
+    x, y = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40) % 2
+    facts = hero_flwr.data((x, y), partition=[range(8), range(8, 40)])
+    assert [row["train"] + row["test"] for row in facts["client_counts"]] == [8, 32]
+
+
+def test_categories_can_name_a_column_with_dots(tmp_path):
+    rows = np.arange(40)
+    pd.DataFrame({"ward": rows % 3, "ward.1": rows % 5, "label": rows % 2}).to_csv(tmp_path / "a.csv", index=False)
+    categories = {"ward": list("012"), "ward.1": list("01234")}
+    table = {"name": "table", "path": tmp_path / "a.csv", "label": "label", "categories": categories}
+    facts = hero_flwr.data(**table)
+    assert facts["shape"] == [8]
+    assert hero_flwr.stream(dataset=table, stream={"clients": 2}).fingerprint == facts["fingerprint"]
+
+
 def test_hero_data_and_hero_stream_describe_what_clients_get():
     dealing = {"partition": "pathological", "clients": 3}
     with pytest.warns(HeroWarning, match="'6', '7', '8', '9'") as caught:

@@ -53,6 +53,12 @@ def _numbers(file: Path, name: str, most: int) -> np.ndarray:
 
 
 _SITE = "https://www.robots.ox.ac.uk/~vgg/data/flowers/102"
+_MIRROR = "https://thor.robots.ox.ac.uk/flowers/102"
+_CHECKSUMS = {
+    "102flowers.tgz": "52808999861908f626f3c1f4e79d11fa",
+    "imagelabels.mat": "e0620be6f572b9609742df49c70aed4d",
+    "setid.mat": "a5357ecc9cb78c4bef273ce3793fc85c",
+}
 READERS = [
     Reader(
         "flowers102",
@@ -60,11 +66,7 @@ READERS = [
         "8,189 photos of flowers in 102 classes",
         "image",
         "a folder with imagelabels.mat, setid.mat, and 102flowers.tgz or the folder jpg that it unpacks to",
-        [
-            Download(f"{_SITE}/102flowers.tgz", "md5:52808999861908f626f3c1f4e79d11fa"),
-            Download(f"{_SITE}/imagelabels.mat", "md5:e0620be6f572b9609742df49c70aed4d"),
-            Download(f"{_SITE}/setid.mat", "md5:a5357ecc9cb78c4bef273ce3793fc85c"),
-        ],
+        [Download(f"{_SITE}/{file}", f"md5:{md5}", (f"{_MIRROR}/{file}",)) for file, md5 in _CHECKSUMS.items()],
         ImageOptions,
         "static",
         tier="htfl",

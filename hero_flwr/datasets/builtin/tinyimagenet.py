@@ -37,7 +37,13 @@ READERS = [
         "110,000 colour images in 200 classes, 64×64",
         "image",
         "tiny-imagenet-200.zip, or the folder with train/, val/ and words.txt that it unpacks to",
-        [Download("http://cs231n.stanford.edu/tiny-imagenet-200.zip", "md5:90528d7ca1a48142e341f4ef8d21d0de")],
+        [
+            Download(
+                "http://cs231n.stanford.edu/tiny-imagenet-200.zip",
+                "md5:90528d7ca1a48142e341f4ef8d21d0de",
+                ("https://zenodo.org/records/10720917/files/tiny-imagenet-200.zip?download=1",),
+            )
+        ],
         ImageOptions,
         tier="core",
     )
