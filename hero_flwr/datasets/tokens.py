@@ -65,8 +65,8 @@ def free_text_set(
         notes.append(f"The vocabulary has {size:,} tokens (dataset.vocabulary). Other tokens occur {unknown:,} times.")
     if cut := int((lengths > length).sum()):
         notes.append(f"{cut:,} texts are cut to {length} tokens (dataset.length).")
-    trained, warnings = {texts[index] for index in np.flatnonzero(~is_test)}, list[str]()
-    if repeated := sum(texts[index] in trained for index in np.flatnonzero(is_test)):
+    trained, warnings = {texts[index] for index in np.flatnonzero(~is_test).tolist()}, list[str]()
+    if repeated := sum(texts[index] in trained for index in np.flatnonzero(is_test).tolist()):
         remark = f"{repeated:,} of the {is_test.sum():,} test texts are also among the training texts."
         if repeated < MANY_REPEATS * is_test.sum():
             notes.append(remark)

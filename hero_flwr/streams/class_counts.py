@@ -47,7 +47,7 @@ class ClassCounts:
 
     def subject(self, chosen: np.ndarray) -> str:
         """The start of a sentence about the chosen classes: `The classes a, b have`."""
-        names = [repr(self.names[number]) for number in np.flatnonzero(chosen)]
+        names = [repr(self.names[number]) for number in np.flatnonzero(chosen).tolist()]
         one, many = ("label", "labels") if self.multilabel else ("class", "classes")
         return f"The {one} {names[0]} has" if len(names) == 1 else f"The {many} {listing(names, 20)} have"
 
@@ -63,7 +63,7 @@ def _of_splits(counts: ClassCounts) -> list[str]:
     found = []
     if counts.is_imbalanced:
         found.append(
-            f"The classes are imbalanced: always predicting {counts.names[counts.test.argmax()]!r} has an accuracy of "
+            f"The classes are imbalanced: always predicting {counts.names[int(counts.test.argmax())]!r} has an accuracy of "
             f"{counts.majority_baseline:.2f}%. Compare scores with this majority baseline."
         )
     if (untrained := (counts.train == 0) & (counts.test > 0)).any():

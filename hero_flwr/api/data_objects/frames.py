@@ -26,7 +26,7 @@ _KINDS = {
 
 def label_of(y: Any) -> Label:
     """The columns that `y` becomes in `with_labels`."""
-    shape = getattr(y, "shape", ())
+    shape: Sequence[int] = getattr(y, "shape", ())
     if len(shape) != 2 or shape[1] == 1:
         return LABEL
     return list(map(str, y.columns)) if is_frame(y) else [f"{LABEL}_{number}" for number in range(shape[1])]

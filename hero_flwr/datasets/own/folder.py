@@ -45,7 +45,7 @@ def read(source: Source) -> Dataset:
     dataset = image_set(source, paths, y, class_names, is_test, notes, domains=by_domain, channels=options.channels)
     if splits or options.split_names == "exact":
         return replace(dataset, warnings=warnings)
-    named = {name: found.split for name in dataset.domain_names if (found := split_name(name))}
+    named = {name: it.split for name in dataset.domain_names if (it := split_name(name))}
     if len(named) == 1 and "train" in named.values():
         warnings.append(
             f"The folder {min(named)} and those beside it are read as domains and split anew, since none is named "

@@ -200,7 +200,7 @@ def _stacked(path: Path, samples: list[Any], users: list[str]) -> np.ndarray:
 
 def _unsplit_users(dataset: Dataset) -> list[str]:
     assert dataset.clients is not None
-    lacking = np.setxor1d(*np.split(dataset.clients, [dataset.train]))
+    lacking = np.setxor1d(dataset.clients[: dataset.train], dataset.clients[dataset.train :])
     if not len(lacking) or dataset.train == len(dataset.y):
         return []
     return [

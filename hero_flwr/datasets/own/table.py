@@ -244,7 +244,7 @@ def _with_samples(sheet: Sheet, columns: list[str], options: TableOptions, notes
 def _blank_rows(sheet: Sheet, labels: Sequence[str], doubtful: set[str], markers: set[str]) -> np.ndarray:
     """A mask of the rows such as `-,-,-`, whose label is `doubtful` and whose other cells say nothing either."""
     blank = np.array([cell in doubtful for cell in labels])
-    for at in np.flatnonzero(blank):
+    for at in np.flatnonzero(blank).tolist():
         row = (cells[at] for cells in sheet.columns.values())
         blank[at] = all(cell in doubtful or plain(cell) in markers for cell in row)
     return blank

@@ -55,7 +55,8 @@ def _check_data(job: Job, sites: Sequence[Description]) -> None:
         (
             "features",
             lambda s: s.own_data.features,
-            "Give it the same columns or vocabulary as the others, or list dataset.features and dataset.categories",
+            "Give it the same columns or vocabulary as the others, or list dataset.features and dataset.categories. "
+            "For a table of texts, set dataset.hashed=true at every site",
         ),
         ("default scenario", lambda s: s.own_data.scenario, "Set stream.scenario"),
     ]
