@@ -52,8 +52,7 @@ def cached(name: str, path: Path, key: object, read: Callable[[Path], Dataset]) 
         pass  # absent, or damaged and so made again
     if any(os.path.exists(entry) and not os.access(entry, os.R_OK) for entry in (folder, partial)):
         raise InputError(f"{folder.parent} holds another user's copy of {path}. Set HERO_CACHE to a folder of yours.")
-    for earlier in folder.parent.glob(f"{name}-{'?' * 16}") if is_private else ():  # no later call may open these
-        _restrict(earlier)
+    _restrict_earlier(folder.parent)
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         (folder.parent / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
@@ -117,6 +116,14 @@ def _restrict(folder: Path) -> None:
         for path in (folder, *folder.iterdir()):
             if (mode := path.stat().st_mode) & 0o077:
                 path.chmod(mode & 0o700)
+
+
+def _restrict_earlier(parent: Path) -> None:
+    """Close what an earlier release left open, unless it may come from a download. No later call need open it."""
+    for folder in parent.glob("*/"):
+        ours = re.fullmatch(rf"(.+)-[0-9a-f]{{16}}({re.escape(files.PARTIAL)})?", folder.name)
+        if ours and not os.path.exists(downloads_folder() / ours[1]):
+            _restrict(folder)
 
 
 def _clear(partial: Path) -> None:

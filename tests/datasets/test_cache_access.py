@@ -35,18 +35,20 @@ def test_only_its_owner_can_read_a_users_data_even_while_it_is_prepared(tmp_path
     assert not open_to_others("mine")
 
 
-@pytest.mark.parametrize("next_key", [1, 2])
-def test_what_an_earlier_release_left_open_is_closed(tmp_path, next_key):
+@pytest.mark.parametrize(("next_name", "next_key"), [("mine", 1), ("mine", 2), ("other", 1)])
+def test_what_an_earlier_release_left_open_is_closed(tmp_path, next_name, next_key):
     cache.cached("mine", tmp_path, 1, read)
     next(cache.cache_folder().glob("datasets/mine-*/")).chmod(0o755)
-    cache.cached("mine", tmp_path, next_key, read)
+    cache.cached(next_name, tmp_path, next_key, read)
     assert not open_to_others("mine")
 
 
-def test_downloaded_data_can_be_shared():
-    cache.downloads_folder().mkdir()
-    cache.cached("public", cache.downloads_folder(), 1, read)
-    assert len(open_to_others("public")) == 4
+def test_downloaded_data_and_foreign_folders_stay_shared(tmp_path):
+    (cache.downloads_folder() / "public").mkdir(parents=True)
+    cache.cached("public", cache.downloads_folder() / "public", 1, read)
+    (cache.cache_folder() / "datasets" / "foreign-data").mkdir()
+    cache.cached("public", tmp_path, 2, read)
+    assert (len(open_to_others("public")), len(open_to_others("foreign"))) == (4, 1)
 
 
 def test_another_users_copy_is_named(tmp_path, monkeypatch):
