@@ -71,7 +71,7 @@ def read_sheet(path: Path, options: SheetOptions, notes: list[str]) -> Sheet:
         return _parquet_sheet(path, options, notes)
     if path.suffix.lower() in typed_tables.EXCEL:
         return _excel_sheet(path, options, notes)
-    fix = "Save it as CSV UTF-8, or set dataset.encoding, such as cp1250, cp1251, gbk or shift_jis."
+    fix = "Save it as CSV UTF-8, or set dataset.encoding, such as cp1252, cp1250, cp1251, gbk or shift_jis."
     text = read_text(path, notes, options.encoding, MAX_BYTES, fix)
     declared = _SEP_LINE.match(text)
     text = text[declared.end() :] if declared else text
@@ -100,7 +100,9 @@ def _require_no_swallowed_rows(path: Path, rows: list[Row]) -> None:
 
 
 def _parquet_sheet(path: Path, options: SheetOptions, notes: list[str]) -> Sheet:
-    written, columns = typed_tables.read_parquet(path, getattr(options, "decimal", None))
+    written, columns = typed_tables.read_parquet(
+        path, getattr(options, "decimal", None), getattr(options, "label_separator", None)
+    )
     numbers, skipped = list(range(1, len(columns[0]) + 1 if columns else 0)), set(options.skip_rows)
     header = list(map(column_name, written))
     first = sorted(range(len(header)), key=lambda at: bool(header[at]))  # pandas stores its index last
@@ -147,6 +149,8 @@ def _from_rows(
         raise InputError(f"{path} has no rows below its header in row {start}. Add one row for each sample.")
     if start and all(len(cells) == len(header) + 1 and cells[-1] for _, cells in body) and _counts_rows(body):
         header.insert(0, "")  # R gives its row names no cell in the header
+    if header and header[-1] in map(column_name, getattr(options, "text_column", ())):
+        body = _without_spilled(body, len(header), len(written), notes)
     for number, cells in body:
         if len(cells) < len(header) or any(cells[len(header) :]):
             raise InputError(
@@ -160,18 +164,27 @@ def _from_rows(
     return Sheet(path, delimiter, numbers, _named(path, header, start, numbers, columns, notes), headers)
 
 
+def _without_spilled(body: list[Row], named: int, width: int, notes: list[str]) -> list[Row]:
+    """A spreadsheet gives the ends of badly quoted texts columns without names, as in the header `label,text,,,`."""
+    spilled = [number for number, cells in body if len(cells) == width and any(cells[named:])]
+    if spilled:
+        notes.append(
+            f"Cells after the text are in columns without a name, and are left out in rows {listing(spilled)}."
+        )
+    return [(number, cells[:named] if len(cells) == width and any(cells[:named]) else cells) for number, cells in body]
+
+
 def _require_names(path: Path, written: list[str], start: int, rows: list[Row], options: SheetOptions) -> None:
     """Refuse a header that is a row of data, in which the anchor's name happens to be a value."""
     key, wanted = options.anchor
     names = list(map(column_name, written))
     counted = [name for name in names if name]
-    if len(counted) > 1 and any(counted == [str(at + first) for at in range(len(counted))] for first in (0, 1)):
+    below = [cells for number, cells in rows[:1000] if number != start and cells != written and all(cells[:2])]
+    recurs = [any(cells[at : at + 1] == [cell] for cells in below) for at, cell in enumerate(written)]
+    is_numbered = any(counted == [str(at + first) for at in range(len(counted))] for first in (0, 1))
+    if len(counted) > 1 and is_numbered and not all(recurs):
         return  # pandas numbers the columns that have no name
-    below = [cells for number, cells in rows[:1000] if number != start and cells != written]
-    is_value = [
-        bool(_NUMBER.fullmatch(cell)) or any(cells[at : at + 1] == [cell] for cells in below if all(cells[:2]))
-        for at, cell in enumerate(written)
-    ]
+    is_value = [again or bool(_NUMBER.fullmatch(cell)) for again, cell in zip(recurs, written, strict=True)]
     if (name := column_name(wanted)) in names and is_value[names.index(name)] and sum(is_value) > len(written) / 2:
         raise InputError(
             f"{path} seems to have no header: row {start} holds {listing([cell[:40] for cell in written], 12)}. "
