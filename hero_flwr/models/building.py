@@ -1,6 +1,7 @@
 """From a `ModelSpec` to a model with seeded initial weights."""
 
 import copy
+import inspect
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
@@ -19,6 +20,7 @@ from hero_flwr.models.base import Architecture, Model
 from hero_flwr.models.copying import copier
 from hero_flwr.models.given import GivenModel
 from hero_flwr.models.graph_inputs import example
+from hero_flwr.models.hugging_face import prepare_for_text
 from hero_flwr.models.last_layers import LastLayer, last_layer
 from hero_flwr.models.outputs import adapt
 from hero_flwr.models.weight_files import load_weights
@@ -56,7 +58,7 @@ def _architecture(name: str) -> tuple[Architecture, Kind]:
     found = lookup.load(name)
     if isinstance(found, Architecture):
         return found, "plain" if architectures().get(found.name) is found else "extractor"
-    if not callable(found):
+    if not callable(found) or isinstance(found, nn.Module):
         raise InputError(f"{name} is a {type(found).__name__}. Name a function or class that takes `inputs`.")
     return Architecture(lookup.portable(name), found, modalities=get_args(Modality)), "module"
 
@@ -110,13 +112,15 @@ def _template(architecture: Architecture, kind: Kind, width: int | None, inputs:
 
 def _assemble(architecture: Architecture, kind: Kind, width: int | None, inputs: Inputs) -> Model:
     """A module that brings its own `extractor` and `head` keeps them, and its own width."""
-    made = architecture.extractor(inputs)
+    made = _call(architecture.extractor, inputs)
     if not isinstance(made, nn.Module):
         raise InputError(f"{architecture.name} returned a {type(made).__name__}. Return a torch.nn.Module.")
     extractor, head = getattr(made, "extractor", None), getattr(made, "head", None)
     dtype = torch.long if inputs.modality == "text" else torch.float32
     probe = example(inputs) if inputs.is_graph else torch.ones(2, *inputs.shape, dtype=dtype)
     run = _run if kind == "plain" else adapt
+    if inputs.modality == "text":
+        prepare_for_text(extractor if isinstance(extractor, nn.Module) else made, architecture.name, inputs)
     with torch.no_grad():
         if isinstance(extractor, nn.Module) and isinstance(head, nn.Module):
             model = _of_parts(extractor, head, probe, run)
@@ -128,6 +132,15 @@ def _assemble(architecture: Architecture, kind: Kind, width: int | None, inputs:
     if outputs != (inputs.classes,):
         raise InputError(f"The head of {architecture.name} gives {outputs}. It needs {inputs.classes} outputs.")
     return model.train()
+
+
+def _call(factory: Callable[..., Any], inputs: Inputs) -> Any:
+    """A factory that has no place for `inputs`, as torchvision's have none, is called without them."""
+    try:
+        inspect.signature(factory).bind_partial(inputs)
+    except TypeError:
+        return factory()
+    return factory(inputs)
 
 
 def _run(module: nn.Module, probe: Any) -> torch.Tensor:
@@ -192,6 +205,13 @@ def _of_classifier(
         model = _of_parts(extractor, last.as_head(), probe)
         if not any(parameter.requires_grad for parameter in model.parameters()):
             model.head.requires_grad_(True)
+        elif not any(parameter.requires_grad for parameter in model.head.parameters()):
+            warnings.warn(
+                f"The last layer of the model {architecture.name}, {last.name}, is frozen, so the head will not train. "
+                "If it should, call requires_grad_() on it, or list it in peft's modules_to_save.",
+                HeroWarning,
+                stacklevel=1,
+            )
     else:
         model = _under_new_head(extractor, adapt(extractor, probe), architecture, width, inputs)
     model.form_matters = True

@@ -68,11 +68,15 @@ def last_layer(module: nn.Module, inputs: Inputs, probe: Any) -> LastLayer | Non
         except Exception:  # a module may accept only some values, such as the indices of an embedding
             trace = _trace(module, layers, probe)
         linear = [name for name in trace.names if _sizes(layers[name])]
-        if not linear or linear.count(linear[-1]) > 1 or trace.output.ndim != 2:
+        if not linear or trace.output.ndim != 2:
             return None
+        for name in (name for name in reversed(linear) if linear.count(name) == 1):  # an auxiliary head may run later
+            found = _giving(trace, name, layers[name], (_sizes(layers[name]) or (0, 0))[0], inputs)
+            if found and (name == linear[-1] or _is_main_head(found, module, trace, inputs)):
+                return found
         name, (width, outputs) = linear[-1], _sizes(layers[linear[-1]]) or (0, 0)
-        if found := _giving(trace, name, layers[name], width, inputs):
-            return found
+        if linear.count(name) > 1:
+            return None
         pooled = LastLayer(name, layers[name], width, outputs)
         if _scores(pooled, module, inputs) and _is_pooled(pooled, module, trace):
             return pooled
@@ -101,6 +105,23 @@ def _wraps(layer: nn.Module) -> bool:
 
 def _scores(last: LastLayer, module: nn.Module, inputs: Inputs) -> bool:
     return last.outputs == inputs.classes or last.scores_other_classes(module)
+
+
+def _is_main_head(last: LastLayer, module: nn.Module, trace: _Trace, inputs: Inputs) -> bool:
+    """False for a layer that gives features, and for one whose output gets a correction that starts at zero."""
+    parent = last.name.rpartition(".")[0]
+    is_wrapped = parent in trace.widths and _wraps(module.get_submodule(parent)) and trace.widths[parent] == last.width
+    return not is_wrapped and _scores(last, module, inputs) and _features(last, module, trace) is not None
+
+
+def _features(last: LastLayer, module: nn.Module, trace: _Trace) -> Tensor | None:
+    """What the module gives if the layer passes its input on, provided that this is one such row for each sample."""
+    try:
+        with last.layer.register_forward_hook(lambda _, arguments, __: arguments[0]):
+            features = module(trace.x)
+    except Exception:  # what follows depends on the layer's width
+        return None
+    return features if features.shape == (len(trace.output), last.width) else None
 
 
 def _trace(module: nn.Module, layers: Mapping[str, nn.Module], x: Any) -> _Trace:
@@ -137,12 +158,8 @@ def _giving(trace: _Trace, name: str, layer: nn.Module, width: int, inputs: Inpu
 
 def _is_pooled(last: LastLayer, module: nn.Module, trace: _Trace) -> bool:
     """Whether the layer scores each position or token, and could as well come after the pooling that follows it."""
-    try:
-        with last.layer.register_forward_hook(lambda _, arguments, __: arguments[0]):
-            features = module(trace.x)
-    except Exception:  # what follows depends on the layer's width
-        return False
-    if features.shape != (len(trace.output), last.width) or trace.output.shape[1] != last.outputs:
+    features = _features(last, module, trace)
+    if features is None or trace.output.shape[1] != last.outputs:
         return False
     if _is_squeezenet(last, module):
         return True

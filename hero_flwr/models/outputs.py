@@ -32,20 +32,27 @@ def main_output(output: Any) -> Tensor:
 @torch.no_grad()
 def adapt(module: nn.Module, probe: Any) -> Tensor:
     """Add the hooks, and return the output for `probe`. A module that converts its own input is left to do so."""
+    if isinstance(module, torch.jit.ScriptModule):  # it takes no hooks
+        return module.eval()(probe)
     if _give_main not in module._forward_hooks.values():
         module.register_forward_hook(_give_main)
-    halves = [parameter.dtype for parameter in module.parameters() if parameter.dtype in HALVES]
+    others = [parameter.dtype for parameter in module.parameters() if parameter.dtype in (*HALVES, torch.float64)]
     try:
         return module.eval()(probe)
     except (RuntimeError, ValueError):
-        if not halves:
+        if not others:
             raise
-    module.register_forward_pre_hook(partial(_take_as, halves[0]))
+    module.register_forward_pre_hook(partial(_take_as, others[0]))
+    module.register_forward_hook(_give_float32)
     return module(probe)
 
 
 def _give_main(_: nn.Module, __: Any, output: Any) -> Tensor:
     return main_output(output)
+
+
+def _give_float32(_: nn.Module, __: Any, output: Tensor) -> Tensor:
+    return output.float()
 
 
 def _take_as(dtype: torch.dtype, _: nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -61,11 +61,14 @@ class SGD:
 
 
 class InFloat32:
-    """Steps float32 copies of the parameters. In float16, Adam's ε and squared gradients would round to zero."""
+    """Steps float32 copies of the parameters that `is_narrow` picks, and the others as they are."""
 
-    def __init__(self, parameters: list[Tensor], make: Callable[[list[Tensor]], Optimizer]) -> None:
-        self.pairs = [(parameter, parameter.detach().float()) for parameter in parameters]
-        self.optimizer = make([wide for _, wide in self.pairs])
+    def __init__(
+        self, parameters: list[Tensor], is_narrow: Callable[[Tensor], bool], make: Callable[[list[Tensor]], Optimizer]
+    ) -> None:
+        stepped = [parameter.detach().float() if is_narrow(parameter) else parameter for parameter in parameters]
+        self.pairs = [pair for pair in zip(parameters, stepped, strict=True) if pair[0] is not pair[1]]
+        self.optimizer = make(stepped)
 
     @torch.no_grad()
     def step(self) -> None:
@@ -78,12 +81,20 @@ class InFloat32:
 
 
 def make_optimizer(parameters: Iterable[Tensor], settings: TrainSettings, lr: float) -> Optimizer:
+    """In bfloat16, a step below 1/256 of a weight would be lost. In float16, Adam's ε and squared gradients would."""
+    make: Callable[[list[Tensor]], Optimizer]
     if settings.optimizer == "sgd":
-        return SGD(parameters, lr, settings.momentum, settings.weight_decay)
-    kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
-    make, stepped = partial(kind, lr=lr, weight_decay=settings.weight_decay), list(parameters)
-    has_halves = any(isinstance(parameter, Tensor) and parameter.dtype == torch.float16 for parameter in stepped)
-    return InFloat32(stepped, make) if has_halves else make(stepped)
+        make = partial(SGD, lr=lr, momentum=settings.momentum, weight_decay=settings.weight_decay)
+    else:
+        kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
+        make = partial(kind, lr=lr, weight_decay=settings.weight_decay)
+    narrow = {torch.bfloat16} if settings.optimizer == "sgd" else {torch.bfloat16, torch.float16}
+
+    def is_narrow(parameter: Tensor) -> bool:
+        return isinstance(parameter, Tensor) and parameter.requires_grad and parameter.dtype in narrow
+
+    stepped = list(parameters)
+    return InFloat32(stepped, is_narrow, make) if any(map(is_narrow, stepped)) else make(stepped)
 
 
 def learning_rate(settings: TrainSettings, progress: float) -> float:
