@@ -53,7 +53,7 @@ class Endless(IterableDataset):
 
 
 def frame(**columns):
-    return pd.DataFrame({"row": X[:, 0], "dose": X[:, 1], "kind": Y, **columns}).set_axis(range(500, 500 - N, -1))
+    return pd.DataFrame({"step": X[:, 0], "dose": X[:, 1], "kind": Y, **columns}).set_axis(range(500, 500 - N, -1))
 
 
 def read(dataset, **overrides):
@@ -135,7 +135,7 @@ def test_a_table_is_read_by_its_types_and_left_unchanged():
     data = read(table, dataset__label="kind", dataset__ignore="day")
     pd.testing.assert_frame_equal(table, before)
     assert data.class_names == ["#1", "NA", "None", "total"]
-    names = ["row", "dose", "region=eu", "region=na", "code=10", "code=20", "code=30", "flag", "tiny"]
+    names = ["step", "dose", "region=eu", "region=na", "code=10", "code=20", "code=30", "flag", "tiny"]
     assert data.feature_names == names
     assert data.x[data.positions[2]].tolist() == np.float32([2, X[2, 1], 0, 1, 1, 0, 0, 1, 2.468e-9]).tolist()
 
@@ -187,7 +187,7 @@ def test_wrong_data_is_refused(dataset, message, tmp_path):
         (frame(dose=np.where(Y == 3, np.nan, 1)), "row 3, column dose"),
         (frame(dose=np.inf), "is not a number"),
         (frame(day=pd.date_range("2020-01-01", periods=N)), "day holds datetime64 values"),
-        (frame(note=[f"note {i}" for i in range(N)]), "free text"),
+        (frame(note=[f"seen on day {i}" for i in range(N)]), "free text"),
         (frame(zip=["01234", "1234"] * 40), "numbers as text"),
         (frame(allele=["A", "a"] * 40), "would be one category"),
         (frame(Dose=1), "a name of its own"),
@@ -249,7 +249,7 @@ def test_indices_name_the_rows_as_they_were_passed(overrides):
 
 
 def test_rows_that_are_left_out_do_not_shift_the_indices(tmp_path):
-    table = frame(zone=[np.nan, *[1.0] * (N - 1)]).rename(columns={"row": "a"})
+    table = frame(zone=[np.nan, *[1.0] * (N - 1)]).rename(columns={"step": "a"})
     table.to_csv(tmp_path / "table.csv", index=False)
     for data in ({"dataset": table}, {"dataset": "table", "dataset__path": tmp_path / "table.csv"}):
         stream = hero_flwr.stream(SMALL, label="kind", dataset__missing="drop", partition=HALVES, **data)
@@ -360,7 +360,7 @@ def test_hugging_face_images_arrays_and_tables(hf):
 
 def test_partitioners_deal_as_they_do_in_flower(hf):
     partitioners = pytest.importorskip("flwr_datasets.partitioner")
-    table = hf.Dataset.from_dict({"row": X[:, 0], "label": Y, "site": ["b", "a"] * 40})
+    table = hf.Dataset.from_dict({"step": X[:, 0], "label": Y, "site": ["b", "a"] * 40})
     for make in (
         lambda: partitioners.DirichletPartitioner(2, "label", alpha=1),
         lambda: partitioners.ShardPartitioner(2, "label", num_shards_per_partition=2),
@@ -368,7 +368,7 @@ def test_partitioners_deal_as_they_do_in_flower(hf):
     ):
         ours, theirs = make(), make()
         theirs.dataset = table
-        expected = [sorted(theirs.load_partition(client)["row"]) for client in (0, 1)]
+        expected = [sorted(theirs.load_partition(client)["step"]) for client in (0, 1)]
         for dataset in (table, table.to_pandas()):
             stream = hero_flwr.stream(SMALL, dataset=dataset, label="label", partition=ours)
             assert [rows_of(stream, client) for client in (0, 1)] == expected

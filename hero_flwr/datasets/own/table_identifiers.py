@@ -71,7 +71,7 @@ def is_identifier(sheet: Sheet, name: str) -> bool:
     is_r_index = sheet.headers.get(name) == "X" and all(cell == str(at) for at, cell in enumerate(cells, 1))
     if is_r_index or _are_codes(values):
         return True
-    return not _MEASURE.fullmatch(name) and (_is_counter(cells) or _are_padded(values))
+    return not _names_measure(sheet, name) and (_is_counter(cells) or _are_padded(values))
 
 
 def running_numbers(sheet: Sheet, names: Iterable[str]) -> list[str]:
@@ -80,7 +80,7 @@ def running_numbers(sheet: Sheet, names: Iterable[str]) -> list[str]:
         f"Column {name} rises with every row, as a running number does. "
         f"If it is an identifier, leave it out with dataset.ignore=[{name}]."
         for name in names
-        if len(sheet.rows) >= MANY_ROWS and not _MEASURE.fullmatch(name) and _rises(sheet.columns[name])
+        if len(sheet.rows) >= MANY_ROWS and not _names_measure(sheet, name) and _rises(sheet.columns[name])
     ]
 
 
@@ -102,6 +102,10 @@ def shared_people(sheet: Sheet, names: Iterable[str], is_test: np.ndarray) -> li
                     f"which flatters the scores. Set dataset.group_column={name} to keep each on one side."
                 )
     return warnings
+
+
+def _names_measure(sheet: Sheet, name: str) -> bool:
+    return name in sheet.headers and bool(_MEASURE.fullmatch(name))
 
 
 def _spellings(sheet: Sheet, name: str) -> tuple[str, str]:

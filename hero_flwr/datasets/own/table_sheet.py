@@ -44,7 +44,7 @@ class Sheet:
     rows: Sequence[int]
     columns: dict[str, Sequence[str]]
     headers: dict[str, str] = field(default_factory=dict)
-    """Each column's name as it was written."""
+    """Each column's name as it was written. A table without a header has none."""
 
     def column(self, key: str, wanted: str) -> str:
         """The name of the column that the setting `key` asks for."""
@@ -139,7 +139,7 @@ def _from_rows(
     elif options.header is None and options.safeguards:
         _require_names(path, written, start, rows, options)
     header = list(map(column_name, written))
-    headers = dict(zip(header, written, strict=True))
+    headers = dict(zip(header, written, strict=True)) if start else {}
     while header and not header[-1]:
         header.pop()
     body, others = _body([row for row in rows if row[0] > start], header, has_header=start > 0)

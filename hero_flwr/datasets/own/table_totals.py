@@ -28,7 +28,7 @@ def without_totals(sheet: Sheet, notes: list[str]) -> Sheet:
     for (name, word), rows in worded.items():
         others = np.zeros(len(sheet.rows), bool)
         others[[at for (column, _), found in worded.items() if column == name for at in found]] = True
-        checks = [_check(sheet, rows[:CHECKED_ROWS], others, mark) for mark in ("point", "comma")]
+        checks = [_check(sheet, rows[:CHECKED_ROWS], others, mark) for mark in _marks(sheet, rows[:CHECKED_ROWS])]
         if max(adds_up for adds_up, _ in checks) >= 0.8:
             is_total[rows] = True
         elif re.fullmatch(_SUMS, word) and len(rows) < len(sheet.rows) / 5 and min(odd for _, odd in checks) > 0.5:
@@ -57,6 +57,13 @@ def _worded_rows(sheet: Sheet) -> dict[tuple[str, str], list[int]]:
                 if cell in words:
                     found[name, words[cell]].append(at)
     return found
+
+
+def _marks(sheet: Sheet, rows: Sequence[int]) -> list[str]:
+    """The decimal marks under which `rows` have the most numbers."""
+    cells = [column[at] for column in sheet.columns.values() for at in rows]
+    counts = {mark: sum(parse_number(cell, mark) is not None for cell in cells) for mark in ("point", "comma")}
+    return [mark for mark, count in counts.items() if count == max(counts.values())]
 
 
 def _check(sheet: Sheet, rows: Sequence[int], worded: np.ndarray, mark: str) -> tuple[float, float]:
@@ -96,8 +103,10 @@ def _summarises(cell: str, value: float, block: np.ndarray) -> bool:
     block = block[np.isfinite(block)]
     if len(block) < 2 or not block.any():
         return False
-    decimals = re.search(r"[.,]([0-9]+)$", cell)
-    rounding = 0.51 * 10.0 ** -(len(decimals[1]) if decimals else 0) + 1e-6 * abs(value)
+    digits, _, exponent = cell.lower().partition("e")
+    decimals = re.search(r"[.,]([0-9]+)$", digits)
+    last_digit = min(parse_number(exponent, "point") or 0, 0) - (len(decimals[1]) if decimals else 0)
+    rounding = 0.51 * 10.0**last_digit + 1e-6 * abs(value)
     if abs(value - block.sum()) <= rounding * (np.sqrt(len(block)) if decimals else 1):
         return True
     return bool(rounding < 0.02 * block.std() and abs(value - block.mean()) <= rounding)

@@ -201,6 +201,11 @@ def test_a_total_that_does_not_add_up_is_refused_with_its_rows(tmp_path):
     assert "Subtotal" in read(tmp_path, table, keep_totals=True).class_names
 
 
+def test_tiny_numbers_do_not_add_up_by_their_rounding(tmp_path):
+    table = clean(a=A * 1e-9, b=B * 1e-9, label=np.where(np.arange(N) % 4, "partial", "total"))
+    assert len(read(tmp_path, table).y) == N
+
+
 def test_total_may_be_a_class(tmp_path):
     data = read(tmp_path, clean(label=np.where(Y, "total", "subtotal")))
     assert (len(data.y), data.class_names, data.warnings) == (N, ["subtotal", "total"], [])
@@ -214,6 +219,11 @@ def test_a_table_without_a_header_keeps_its_first_row(tmp_path, labels, named, f
         with pytest.raises(InputError, match=r"dataset\.header=false"):
             read_file(path, label=label)
     assert read_file(path, label="2", header=False).fingerprint == read(tmp_path, clean(label=labels)).fingerprint
+
+
+def test_a_running_number_is_found_without_a_header(tmp_path):
+    path = saved(tmp_path, clean(), header=False, index=True)
+    assert read_file(path, label="3", header=False).feature_names == ["1", "2"]
 
 
 def test_a_first_row_that_counts_by_chance_is_no_header(tmp_path):
