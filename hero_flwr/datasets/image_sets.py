@@ -47,6 +47,7 @@ def image_set(
     domains: Sequence[str] = (),
     channels: int = 3,
     centred: bool = True,
+    map_tiffs: bool = False,
 ) -> Dataset:
     """Without `is_test`, a share of each class and domain is held out. `domains` names each image's.
 
@@ -55,7 +56,8 @@ def image_set(
     options = source.options
     ids, domain_names = numbered(domains) if domains else (None, [])
     order, train = train_first(hold_out(options.test_share, notes, y, ids) if is_test is None else is_test)
-    x = images.decode(source, [paths[index] for index in order], options.size, channels, notes, options.bit_depth)
+    ordered = [paths[index] for index in order]
+    x = images.decode(source, ordered, options.size, channels, notes, options.bit_depth, map_tiffs=map_tiffs)
     mean, std = ([0.5], [0.5]) if centred else ([0.0], [1.0])
     ids = None if ids is None else ids[order]
     warnings = []

@@ -34,7 +34,14 @@ _BUDGET = PixelBudget(MAX_PIXELS)
 
 
 def decode(
-    source: Source, paths: Sequence[Path | str], size: int, channels: int, notes: list[str], bit_depth: int = 16
+    source: Source,
+    paths: Sequence[Path | str],
+    size: int,
+    channels: int,
+    notes: list[str],
+    bit_depth: int = 16,
+    *,
+    map_tiffs: bool = False,
 ) -> np.ndarray:
     """uint8 [N, channels, size, size], on disk. `bit_depth` is how many bits of a 16-bit image are in use.
 
@@ -50,7 +57,7 @@ def decode(
         raise _no_room(source, shape)
 
     def store(index: int) -> int:
-        decoded.x[index], peak = _pixels(paths[index], size, channels, bit_depth)
+        decoded.x[index], peak = _pixels(paths[index], size, channels, bit_depth, map_tiffs)
         return peak
 
     def results(pool: ThreadPoolExecutor) -> Iterator[int]:
@@ -83,14 +90,16 @@ def _no_room(source: Source, shape: tuple[int, ...]) -> InputError:
     )
 
 
-def _pixels(path: Path | str, size: int, channels: int, bit_depth: int) -> tuple[np.ndarray, int]:
+def _pixels(
+    path: Path | str, size: int, channels: int, bit_depth: int, map_tiffs: bool = False
+) -> tuple[np.ndarray, int]:
     """The image as [channels, size, size], and its largest value if it has 16 bits, else 0."""
     from PIL import Image
 
     too_large = InputError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, with width and height swapped if it is rotated.
-        with open(path, "rb") as file, Image.open(file, formats=_FORMATS) as opened:
+        with open(path, "rb") as file, Image.open(path if map_tiffs else file, formats=_FORMATS) as opened:
             if opened.width * opened.height > MAX_PIXELS:
                 raise too_large
             opened.draft(None, (2 * size, 2 * size))  # a large JPEG is decoded at a fraction of its size

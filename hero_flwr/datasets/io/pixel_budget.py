@@ -33,7 +33,7 @@ def whole_blocks(pixels: int) -> Iterator[None]:
     from PIL.Image import core
 
     before = core.get_block_size()
-    core.set_block_size(1 << (4 * pixels).bit_length())
+    core.set_block_size(max(before, 1 << (4 * pixels).bit_length()))
     try:
         yield
     finally:

@@ -26,6 +26,9 @@ class FolderOptions(HeldOutOptions):
         "any", "Which folders are splits: any named after one, like `training_set`, or only `train`, `val` and `test`."
     )
     labels_as_written: bool = as_written_setting()
+    map_tiffs: bool = added_setting(
+        False, "Map uncompressed TIFFs into memory, which garbles rotated ones. Stored runs that did so still need it."
+    )
 
 
 def read(source: Source) -> Dataset:
@@ -42,7 +45,17 @@ def read(source: Source) -> Dataset:
     if is_test is None:
         is_test = hold_out(options.test_share, notes, y, numbered(by_domain)[0] if by_domain else None)
     _check_spelling(source, class_names, y, is_test)
-    dataset = image_set(source, paths, y, class_names, is_test, notes, domains=by_domain, channels=options.channels)
+    dataset = image_set(
+        source,
+        paths,
+        y,
+        class_names,
+        is_test,
+        notes,
+        domains=by_domain,
+        channels=options.channels,
+        map_tiffs=options.map_tiffs,
+    )
     if splits or options.split_names == "exact":
         return replace(dataset, warnings=warnings)
     named = {name: it.split for name in dataset.domain_names if (it := split_name(name))}
@@ -81,6 +94,6 @@ READERS = [
         LAYOUT,
         options=FolderOptions,
         version=3,
-        earlier={"split_names": "exact", "labels_as_written": True},
+        earlier={"split_names": "exact", "labels_as_written": True, "map_tiffs": True},
     )
 ]
