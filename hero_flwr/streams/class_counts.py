@@ -62,8 +62,9 @@ def data_warnings(dataset: Dataset, stream: Stream | None = None) -> list[str]:
 def _of_splits(counts: ClassCounts) -> list[str]:
     found = []
     if counts.is_imbalanced:
+        commonest = counts.names[int(counts.test.argmax())]
         found.append(
-            f"The classes are imbalanced: always predicting {counts.names[int(counts.test.argmax())]!r} has an accuracy of "
+            f"The classes are imbalanced: always predicting {commonest!r} has an accuracy of "
             f"{counts.majority_baseline:.2f}%. Compare scores with this majority baseline."
         )
     if (untrained := (counts.train == 0) & (counts.test > 0)).any():
