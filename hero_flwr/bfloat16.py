@@ -24,6 +24,11 @@ def from_bits(bits: np.ndarray) -> np.ndarray:
     return np.asarray(bits.astype(np.uint32) << 16, np.uint32).view(DTYPE)
 
 
+def item_bytes(name: str) -> int:
+    """The size of one value of any type that a message names."""
+    return 2 if name == NAME else np.dtype(name).itemsize
+
+
 def wire_bytes(array: np.ndarray) -> int:
     """The size of any array's values in a message."""
     return 2 * array.size if is_marked(array) else array.nbytes

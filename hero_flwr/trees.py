@@ -206,9 +206,11 @@ class _Encoder:
         if plain.layout != torch.strided or plain.is_quantized:
             raise RunError(f"Cannot save {where}, a sparse or quantized tensor. Save a dense one.")
         halved = plain.dtype == torch.bfloat16  # NumPy lacks the type
-        node = {
-            "bfloat16" if halved else "tensor": self._put((plain.view(torch.int16) if halved else plain).numpy(), where)
-        }
+        if plain.is_complex():
+            node = {"complex tensor": self._put(torch.view_as_real(plain.resolve_conj()).numpy(), where)}
+        else:
+            values = (plain.view(torch.int16) if halved else plain).numpy()
+            node = {"bfloat16" if halved else "tensor": self._put(values, where)}
         is_parameter = type(tensor) is torch.nn.Parameter
         if is_parameter or (tensor.is_leaf and tensor.requires_grad):
             return {"trainable": [node, is_parameter, tensor.requires_grad, self.encode(tensor.grad, where)]}
@@ -238,7 +240,7 @@ class _Decoder:
                 return self._arrays[content].view(bfloat16.DTYPE)
             case "scalar":
                 return self._arrays[content][()]
-            case "tensor" | "bfloat16" | "trainable" | "size":
+            case "tensor" | "bfloat16" | "complex tensor" | "trainable" | "size":
                 return self._of_torch(kind, content)
             case "dict":
                 return {self.decode(key): self.decode(value) for key, value in content}
@@ -260,6 +262,8 @@ class _Decoder:
         torch = importlib.import_module("torch")  # late, since only a process that trains has tensors in its state
         if kind == "size":
             return torch.Size(content)
+        if kind == "complex tensor":
+            return torch.view_as_complex(torch.from_numpy(self._arrays[content]))
         if kind != "trainable":
             tensor = torch.from_numpy(self._arrays[content])
             return tensor.view(torch.bfloat16) if kind == "bfloat16" else tensor

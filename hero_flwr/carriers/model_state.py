@@ -3,7 +3,7 @@
 A buffer that was built with infinite entries, such as an attention mask, becomes two arrays. NAME has zeros in their
 place, and NAME:infinite has their signs. Of what `get_extra_state` gives, each number, array and tensor becomes an
 array, also within dicts. Anything else, such as text or a list, stays with the module that has it. A complex tensor
-gains a last axis for its two parts, and a sparse one becomes dense.
+gains a last axis for its two parts.
 """
 
 import copy
@@ -65,7 +65,7 @@ def load_arrays(module: "nn.Module", arrays: Mapping[str, np.ndarray]) -> None:
         if (signs := arrays.get(name + INFINITE)) is not None:
             array = np.where(signs == 0, array, np.copysign(np.inf, signs)).astype(array.dtype)
         if _is_tensor(value):
-            return _tensor_like(value, array)
+            return value.new_tensor(array[..., 0] + 1j * array[..., 1] if value.is_complex() else array)
         return array.copy() if isinstance(value, np.ndarray) else type(value)(array.item())
 
     module.load_state_dict({name: filled(name, value) for name, value in module.state_dict().items()})
@@ -113,22 +113,13 @@ def _numbers(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         for key, item in value.items():
             yield from _numbers(f"{name}:{key}", item)
     elif _is_number(value):
-        yield _array_name(name, value), _dense_and_real(value) if _is_tensor(value) else value
+        yield _array_name(name, value), _parts(value) if _is_tensor(value) and value.is_complex() else value
 
 
-def _dense_and_real(tensor: "Tensor") -> "Tensor":
+def _parts(tensor: "Tensor") -> "Tensor":
     import torch
 
-    dense = tensor if tensor.layout == torch.strided else tensor.to_dense()
-    return torch.view_as_real(dense.resolve_conj()) if dense.is_complex() else dense
-
-
-def _tensor_like(like: "Tensor", array: np.ndarray) -> "Tensor":
-    import torch
-
-    values = array[..., 0] + 1j * array[..., 1] if like.is_complex() else array
-    tensor = torch.tensor(values, dtype=like.dtype, device=like.device)
-    return tensor if like.layout == torch.strided else tensor.to_sparse(layout=like.layout)
+    return torch.view_as_real(tensor.resolve_conj())
 
 
 def _array_name(name: str, value: Any) -> str:

@@ -172,13 +172,7 @@ def _export_client(final: _FinalClient, out: Path, written: dict[str, str]) -> d
             samples = np.array(data.x[[0, 0]], np.float64 if data.offsets else None)
             example = (torch.from_numpy(samples).reshape(2, *_input_shape(data)),)
             sizes = ({0: torch.export.Dim.DYNAMIC},)
-        program = io.BytesIO()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            traced = torch.export.export(module, example, dynamic_shapes=sizes)
-            traced.example_inputs = None  # they are a client's samples
-            torch.export.save(traced, program)
-        files.write_bytes(out / f"{name}.pt2", program.getvalue())
+        files.write_bytes(out / f"{name}.pt2", _program(module, example, sizes, site.client))
         files.write_bytes(out / f"{name}.safetensors", weights)
     return {
         "client": site.client,
@@ -186,3 +180,22 @@ def _export_client(final: _FinalClient, out: Path, written: dict[str, str]) -> d
         "program": f"{written[key]}.pt2",
         "weights": f"{written[key]}.safetensors",
     }
+
+
+def _program(module: nn.Module, example: tuple[Any, ...], sizes: Any, client: int) -> bytes:
+    """Strict tracing is the slower second try. It leaves the batch size open where `forward` calls `len`."""
+    causes = []
+    for strict in (False, True):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                traced = torch.export.export(module, example, dynamic_shapes=sizes, strict=strict)
+                traced.example_inputs = None  # they are a client's samples
+                torch.export.save(traced, program := io.BytesIO())
+            return program.getvalue()
+        except Exception as error:  # the user's own code
+            causes.append(f"{type(error).__name__}: {''.join(str(error).strip().splitlines()[:1])[:200]}")
+    raise InputError(
+        f"Cannot export client {client}: torch.export cannot trace its model ({causes[0]}). Take the module from "
+        "Result.model in Python, or train a model that is not scripted and does not branch on a tensor's values."
+    )

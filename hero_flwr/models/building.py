@@ -115,6 +115,11 @@ def _assemble(architecture: Architecture, kind: Kind, width: int | None, inputs:
     made = _call(architecture.extractor, inputs)
     if not isinstance(made, nn.Module):
         raise InputError(f"{architecture.name} returned a {type(made).__name__}. Return a torch.nn.Module.")
+    if sparse := [name for name, tensor in state.tensors_of(made).items() if tensor.layout != torch.strided]:
+        raise InputError(
+            f"The model {architecture.name} has the sparse tensor {sparse[0]}, which cannot be sent or saved. "
+            "Make it dense, or if it is a constant, register it with persistent=False."
+        )
     extractor, head = getattr(made, "extractor", None), getattr(made, "head", None)
     dtype = torch.long if inputs.modality == "text" else torch.float32
     probe = example(inputs) if inputs.is_graph else torch.ones(2, *inputs.shape, dtype=dtype)

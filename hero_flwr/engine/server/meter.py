@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 from flwr.app import RecordDict
 
+from hero_flwr import bfloat16
 from hero_flwr.carriers import records
 from hero_flwr.carriers.kinds import kind_named
 from hero_flwr.flower_internals import serialized_sizes
@@ -22,6 +23,6 @@ def measure(content: RecordDict, message_type: str) -> list[tuple[str, int, int]
     for full_name, array in content.array_records["arrays"].items():
         carrier, _, name = full_name.partition("/")
         row = f"{carrier}.ids" if name in kind_named(kinds[carrier]).ids else carrier
-        payload[row] += int(np.prod(array.shape)) * np.dtype(array.dtype).itemsize
+        payload[row] += int(np.prod(array.shape)) * bfloat16.item_bytes(array.dtype)
         serialized[row] += sizes[full_name]
     return [*((row, payload[row], serialized[row]) for row in sorted(serialized)), ("framing", 0, framing)]
