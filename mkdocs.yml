@@ -36,6 +36,8 @@ nav:
       - own-training.md
       - datasets.md
       - own-data.md
+      - tables.md
+      - data-formats.md
       - inspecting-data.md
       - models.md
       - graphs.md

@@ -10,7 +10,9 @@ from hero_flwr.config import Settings, setting
 from hero_flwr.datasets.base import Dataset, Source
 from hero_flwr.datasets.io import images
 from hero_flwr.datasets.names import numbered
+from hero_flwr.datasets.split_names import split_folders
 from hero_flwr.datasets.splits import hold_out, share_setting, train_first
+from hero_flwr.errors import listing
 
 
 def size_setting(default: int) -> Any:
@@ -45,6 +47,7 @@ def image_set(
     domains: Sequence[str] = (),
     channels: int = 3,
     centred: bool = True,
+    map_tiffs: bool = False,
 ) -> Dataset:
     """Without `is_test`, a share of each class and domain is held out. `domains` names each image's.
 
@@ -53,9 +56,26 @@ def image_set(
     options = source.options
     ids, domain_names = numbered(domains) if domains else (None, [])
     order, train = train_first(hold_out(options.test_share, notes, y, ids) if is_test is None else is_test)
-    x = images.decode(source, [paths[index] for index in order], options.size, channels, notes, options.bit_depth)
+    ordered = [paths[index] for index in order]
+    x = images.decode(source, ordered, options.size, channels, notes, options.bit_depth, map_tiffs=map_tiffs)
     mean, std = ([0.5], [0.5]) if centred else ([0.0], [1.0])
     ids = None if ids is None else ids[order]
+    warnings = []
+    if is_test is None and (named := split_folders(paths)):
+        warnings.append(
+            f"The images lie in folders named {listing(named)}, but this dataset's split is drawn anew. "
+            "To keep theirs, set dataset.name=folder."
+        )
     return Dataset(
-        x, y[order], train, class_names, "image", mean, std, domains=ids, domain_names=domain_names, notes=notes
+        x,
+        y[order],
+        train,
+        class_names,
+        "image",
+        mean,
+        std,
+        domains=ids,
+        domain_names=domain_names,
+        notes=notes,
+        warnings=warnings,
     )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hero_flwr import files
@@ -25,7 +26,7 @@ _KINDS = {
 
 def label_of(y: Any) -> Label:
     """The columns that `y` becomes in `with_labels`."""
-    shape = getattr(y, "shape", ())
+    shape: Sequence[int] = getattr(y, "shape", ())
     if len(shape) != 2 or shape[1] == 1:
         return LABEL
     return list(map(str, y.columns)) if is_frame(y) else [f"{LABEL}_{number}" for number in range(shape[1])]
@@ -117,6 +118,11 @@ def _is_truth(value: Any) -> bool:
 def _classes(values: pd.Series) -> pd.Series:
     """Pandas keeps integers with gaps as floats, so those are accepted."""
     known = values.dropna()
+    if len(known) and pd.api.types.is_list_like(known.iloc[0]) and set(known.map(np.size)) != {1}:
+        raise InputError(
+            f"The table's column {values.name} holds lists. For multi-label data, join each with .str.join('|') and "
+            "set dataset__label_separator='|', or list columns of 0 and 1 as label=."
+        )
     if values.dtype.kind == "f" and len(known) < len(values) and (known % 1 == 0).all():
         return values.astype("Int64")
     if values.dtype != "category":

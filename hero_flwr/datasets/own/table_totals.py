@@ -15,9 +15,10 @@ CHECKED_COLUMNS = 8
 """The arithmetic is checked in this many of the rows that have a word, and in this many of their numbers."""
 
 _SUMS = (
-    r"(?:sub|grand|sous)[- ]?totals?|totals?|totale|totaal|sum|\w*summe|gesamt\w*|ergebnis|итого|小计|合计|小計|合計"
+    r"(?:(?:sub|grand|sous)[- ]?)?tota(?:ls?|le|al)|sum|suma|somm[ae]|\w*summ[ae]|gesamt\w*|ergebnis|toplam|razem|"
+    r"итого|всего|小计|合计|总计|小計|合計|총계|합계"
 )
-_WORD = re.compile(rf"\b({_SUMS}|average|avg|mean|mittelwert)\b", re.IGNORECASE)
+_WORD = re.compile(rf"\b({_SUMS}|all|overall|σ|average|avg|mean|mittelwert|moyenne|promedio)\b", re.IGNORECASE)
 _LETTER = re.compile(r"[^\W\d_eE]")
 
 
@@ -27,7 +28,7 @@ def without_totals(sheet: Sheet, notes: list[str]) -> Sheet:
     for (name, word), rows in worded.items():
         others = np.zeros(len(sheet.rows), bool)
         others[[at for (column, _), found in worded.items() if column == name for at in found]] = True
-        checks = [_check(sheet, rows[:CHECKED_ROWS], others, mark) for mark in ("point", "comma")]
+        checks = [_check(sheet, rows[:CHECKED_ROWS], others, mark) for mark in _marks(sheet, rows[:CHECKED_ROWS])]
         if max(adds_up for adds_up, _ in checks) >= 0.8:
             is_total[rows] = True
         elif re.fullmatch(_SUMS, word) and len(rows) < len(sheet.rows) / 5 and min(odd for _, odd in checks) > 0.5:
@@ -56,6 +57,13 @@ def _worded_rows(sheet: Sheet) -> dict[tuple[str, str], list[int]]:
                 if cell in words:
                     found[name, words[cell]].append(at)
     return found
+
+
+def _marks(sheet: Sheet, rows: Sequence[int]) -> list[str]:
+    """The decimal marks under which `rows` have the most numbers."""
+    cells = [column[at] for column in sheet.columns.values() for at in rows]
+    counts = {mark: sum(parse_number(cell, mark) is not None for cell in cells) for mark in ("point", "comma")}
+    return [mark for mark, count in counts.items() if count == max(counts.values())]
 
 
 def _check(sheet: Sheet, rows: Sequence[int], worded: np.ndarray, mark: str) -> tuple[float, float]:
@@ -95,8 +103,10 @@ def _summarises(cell: str, value: float, block: np.ndarray) -> bool:
     block = block[np.isfinite(block)]
     if len(block) < 2 or not block.any():
         return False
-    decimals = re.search(r"[.,]([0-9]+)$", cell)
-    rounding = 0.51 * 10.0 ** -(len(decimals[1]) if decimals else 0) + 1e-6 * abs(value)
+    digits, _, exponent = cell.lower().partition("e")
+    decimals = re.search(r"[.,]([0-9]+)$", digits)
+    last_digit = min(parse_number(exponent, "point") or 0, 0) - (len(decimals[1]) if decimals else 0)
+    rounding = 0.51 * 10.0**last_digit + 1e-6 * abs(value)
     if abs(value - block.sum()) <= rounding * (np.sqrt(len(block)) if decimals else 1):
         return True
     return bool(rounding < 0.02 * block.std() and abs(value - block.mean()) <= rounding)

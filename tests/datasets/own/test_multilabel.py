@@ -50,8 +50,18 @@ def test_one_column_that_lists_labels(tmp_path, separator, joined):
     assert list(data.class_names) == ["cough", "fever"] and np.array_equal(data.y, Y[:, ::-1])
 
 
-def test_a_list_taken_for_a_class_draws_a_warning(tmp_path):
-    frame = FRAME[["a", "b"]].assign(found=["fever", "cough", "fever|cough"] * 80)
+def test_lists_in_parquet_and_in_a_dataframe(tmp_path):
+    frame = FRAME[["a", "b"]].assign(found=[np.flatnonzero(row).tolist() for row in Y])
+    assert np.array_equal(read(tmp_path, frame, "found", "parquet", label_separator="|", test_share=0).y, Y)
+    with pytest.raises(InputError, match="label_separator"):
+        read(tmp_path, frame, "found", "parquet")
+    with pytest.raises(InputError, match="label_separator"):
+        hero_flwr.stream(SHORT, dataset=frame, label="found")
+
+
+@pytest.mark.parametrize("joined", ["|".join, str])
+def test_a_list_taken_for_a_class_draws_a_warning(tmp_path, joined):
+    frame = FRAME[["a", "b"]].assign(found=list(map(joined, [["fever"], ["cough"], LABELS] * 80)))
     assert "dataset.label_separator" in read(tmp_path, frame, "found").warnings[0]
 
 
@@ -112,3 +122,9 @@ def test_refusals(tmp_path, changes, options, message):
 def test_what_needs_classes_is_refused(tmp_path, overrides):
     with pytest.raises(InputError, match="multi-label"):
         trained(tmp_path / "run", (X, Y), **overrides)
+
+
+def test_an_uncertain_label_is_missing_however_it_is_written(tmp_path):
+    frame = FRAME.assign(fever=[-1.0, *Y[1:, 0]])
+    data = read(tmp_path, frame, LABELS, missing_markers=["-1"], test_share=0)
+    assert np.argwhere(data.y == -1).tolist() == [[0, 0]]
