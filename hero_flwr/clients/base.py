@@ -71,11 +71,17 @@ class Client(NumPyClient, Generic[S]):
     crops_kernels: ClassVar[bool] = True
     """Whether `descend` may swap a convolution's weight for its live taps (docs/speed.md). That breaks hooks which
     pair parameters with tensors from before training, so a class outside the library must say True itself."""
+    captures_steps: ClassVar[bool] = True
+    """Whether `loss` and `before_step` may be recorded once and replayed without their Python code (docs/gpu.md).
+    A class that overrides either, or that is outside the library, must say True itself."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if not cls.__module__.startswith("hero_flwr.") and "crops_kernels" not in vars(cls):
             cls.crops_kernels = False
+        has_own_step = not cls.__module__.startswith("hero_flwr.") or vars(cls).keys() & {"loss", "before_step"}
+        if has_own_step and "captures_steps" not in vars(cls):
+            cls.captures_steps = False
 
     def __init__(self, context: ClientContext) -> None:
         self._context = context
@@ -219,8 +225,9 @@ class Client(NumPyClient, Generic[S]):
             train, modules = self.config.train, self.trainable()
             scales_alike = train.optimizer != "adam" or not train.weight_decay  # as unused taps must decay
             with fast_layers(modules, crop=self.crops_kernels and scales_alike):
+                batches, capturable = self.batches(data, epochs), self.captures_steps and loss is None
                 self.metrics["loss"] = loop.descend(
-                    modules, self.batches(data, epochs), loss or self.loss, self.optimizer(), self.before_step
+                    modules, batches, loss or self.loss, self.optimizer(), self.before_step, capturable
                 )
 
     # Flower's interface. Array names travel beside the list, under the key `carriers`.

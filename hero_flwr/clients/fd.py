@@ -19,6 +19,8 @@ from hero_flwr.training.prototypes import ClassMeans
 
 
 class FDClient(Client[FDSettings]):
+    captures_steps = True
+
     def receive(self, carriers: Parcel) -> None:
         self.targets, known = map(self.tensor, carriers["logits"].dense(self.inputs.classes))
         self.known = known & self.columns.mask

@@ -29,6 +29,8 @@ from hero_flwr.training.features import all_features
 
 
 class FedCBDRClient(FedAvgClient[FedCBDRSettings]):
+    captures_steps = True
+
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
         self.old = sorted(set(self.seen_classes) - set(self.task_classes))

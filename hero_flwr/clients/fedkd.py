@@ -29,6 +29,8 @@ LEAST_DAMPING = 1e-6
 
 
 class FedKDClient(MutualClient[FedKDSettings]):
+    captures_steps = True
+
     @cached_property
     def projector(self) -> nn.Module:
         """W, from the auxiliary model's features to the private model's."""

@@ -23,6 +23,8 @@ from hero_flwr.training.layers import seeded_linear
 
 
 class FedMRLClient(Client[FedMRLSettings]):
+    captures_steps = True
+
     @cached_property
     def fused(self) -> FusedModel:
         narrow, width, seed = self.settings.auxiliary_dim, self.model.width, self.config.seed

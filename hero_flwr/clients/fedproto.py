@@ -21,6 +21,8 @@ from hero_flwr.training.prototypes import ClassMeans, NearestPrototype
 
 
 class FedProtoClient(Client[FedProtoSettings]):
+    captures_steps = True
+
     def receive(self, carriers: Parcel) -> None:
         self.targets, self.known = map(self.tensor, carriers["prototypes"].dense(self.inputs.classes))
         self.means = ClassMeans(self.inputs.classes, self.model.width, self.device)

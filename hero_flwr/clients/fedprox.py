@@ -18,6 +18,7 @@ from hero_flwr.training.data import Batch
 
 class FedProxClient(FedAvgClient[FedProxSettings]):
     crops_kernels = False
+    captures_steps = True
 
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)

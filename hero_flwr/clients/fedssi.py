@@ -22,6 +22,7 @@ from hero_flwr.training.vectors import flatten, trainable_parameters
 
 class FedSSIClient(FedAvgClient[FedSSISettings]):
     crops_kernels = False
+    captures_steps = True
 
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)

@@ -16,6 +16,8 @@ from hero_flwr.training.data import Batch
 
 
 class FMLClient(MutualClient[FMLSettings]):
+    captures_steps = True
+
     def loss(self, batch: Batch) -> Tensor:
         private, shared = self.model(batch.x), self.auxiliary(batch.x)
         own = self.half(private, shared, batch.y, self.settings.alpha)

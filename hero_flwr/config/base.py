@@ -84,7 +84,7 @@ def _explain(key: str, item: Mapping[str, Any], known: dict[str, FieldInfo], als
     if item["type"] == "missing":
         return f"{key} is required. {known[key].description if key in known else ''}".strip()
     if key not in known:
-        inside = [name for name in known if name.startswith(f"{key}.")]
+        inside = [name for name in known if name.startswith(f"{key}.") and item["type"] != "value_error"]
         return f"{key} is a section: set its keys, such as {inside[0]}." if inside else f"{message}."
     if item["type"].startswith(("greater_than", "less_than")) and allowed_range(known[key]):
         return f"{key}={value} is out of range: it must be {allowed_range(known[key])}."

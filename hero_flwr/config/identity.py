@@ -8,6 +8,9 @@ from typing import Any
 from hero_flwr import lookup
 from hero_flwr.config.reading import Keys, flatten
 
+ARITHMETIC = {"engine.precision": "fp32", "engine.gpu_fast": False, "engine.cuda_graphs": False}
+"""Engine settings that change results, at the values at which they are left unwritten."""
+
 
 def identity(settings: dict[str, Any]) -> Keys:
     """The settings that decide the results. The others may change when a run resumes."""
@@ -15,7 +18,7 @@ def identity(settings: dict[str, Any]) -> Keys:
     if keys.get("stream.indices"):
         keys["stream.indices"] = content_name(keys["stream.indices"])
     free = ("engine.", "faults.", "versions.", "dataset.path")
-    last_bits = ("engine.threads", "engine.fast")
+    last_bits = ("engine.threads", "engine.fast", *ARITHMETIC)
     return {key: value for key, value in keys.items() if key in last_bits or not key.startswith(free)}
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
 
-from hero_flwr.config.base import Settings, setting
+from hero_flwr.config.base import Settings, added_setting, setting
 
 Scenario = Literal["class-il", "domain-il", "static"]
 Partition = Literal["dirichlet", "htfllib-dirichlet", "pathological", "feature-shift", "natural", "indices"]
@@ -169,6 +169,11 @@ class EngineSettings(Settings):
     cache_mb: int = setting(256, "MiB of clients' state and shards that each worker keeps in memory.", ge=0)
     threads: int = setting(1, "Torch threads of the server and of each client. It changes last bits.", ge=1, le=4096)
     fast: bool = setting(True, "Take the [fast paths](speed.md). They change last bits.")
+    precision: Literal["fp32", "tf32", "bf16"] = added_setting(
+        "fp32", "The [arithmetic](gpu.md#precision) of training. It changes results."
+    )
+    gpu_fast: bool = added_setting(False, "Take the [GPU's fast paths](gpu.md#fast-paths). They change last bits.")
+    cuda_graphs: bool = added_setting(False, "On a GPU, replay training steps as [CUDA graphs](gpu.md#cuda-graphs).")
     deterministic: bool = setting(False, "Use only deterministic kernels on a GPU.")
     tensorboard: bool = setting(False, "Also log to the run's `tensorboard` folder. Needs the extra of that name.")
 

@@ -24,8 +24,8 @@ def run(experiment: Experiment, folder: Path, runtime: Runtime, fresh: bool = Fa
     clients, memory = experiment.config.stream.clients or 1, usable_memory().total
     if clients * SITE_BYTES > memory:
         raise InputError(
-            f"{clients} sites need about {clients * SITE_BYTES >> 30} GiB, and this process may use {memory >> 30} GiB. "
-            f"Set stream.clients to {memory // SITE_BYTES} or fewer, or use `hero run`."
+            f"{clients} sites need about {clients * SITE_BYTES >> 30} GiB, and this process may use "
+            f"{memory >> 30} GiB. Set stream.clients to {memory // SITE_BYTES} or fewer, or use `hero run`."
         )
     require_device(experiment.config.engine)
     folder = folder.absolute()

@@ -106,7 +106,8 @@ def _decisive(keys: Keys) -> Keys:
     free = ("engine.", "faults.", "dataset.path")
     if keys.get("stream.indices"):
         keys = keys | {"stream.indices": content_name(keys["stream.indices"])}
-    return {key: _plain(value) for key, value in keys.items() if key == "engine.threads" or not key.startswith(free)}
+    kept = ("engine.threads", "engine.precision")
+    return {key: _plain(value) for key, value in keys.items() if key in kept or not key.startswith(free)}
 
 
 def _plain(value: Any) -> Any:

@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from hero_flwr import datasets, files, streams
 from hero_flwr.config import Config
 from hero_flwr.engine import runner
@@ -20,6 +18,7 @@ from hero_flwr.engine.experiment import Experiment, require_same_data
 from hero_flwr.engine.provenance import Provenance
 from hero_flwr.engine.server.link import Runtime
 from hero_flwr.errors import HeroWarning
+from hero_flwr.training.cuda_graphs import release_memory
 
 PROGRESS_SECONDS = 0.5
 ORPHAN_SECONDS = 60
@@ -67,7 +66,7 @@ def work(order: Order, tick: Callable[[], None] = lambda: None) -> str | None:
         return explain(error)
     finally:
         with suppress(RuntimeError):  # a fault of the GPU outlasts its job
-            torch.cuda.empty_cache()  # other workers share the GPU
+            release_memory()
     return None
 
 

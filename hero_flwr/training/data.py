@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from hero_flwr.config import TrainSettings
 from hero_flwr.datasets import Dataset
+from hero_flwr.training import runtime
 
 INFERENCE_VALUES = 1 << 19
 """Input values in a batch that needs no gradient: 170 CIFAR images, and never over 512 samples."""
@@ -105,8 +106,16 @@ class Shard:
     def epoch(self, settings: TrainSettings, rng: np.random.Generator) -> Iterator[Batch]:
         order = rng.permutation(len(self)) if settings.shuffle else np.arange(len(self))
         sizes = batch_sizes(len(self), settings.batch_size, settings.drop_last)
-        for index in torch.from_numpy(order[: sum(sizes)]).to(self.y.device).split(sizes):
+        for index in upload(order[: sum(sizes)], self.y.device).split(sizes):
             yield self.batch(index, rng if settings.augment else None)
+
+
+def upload(draws: np.ndarray, device: torch.device) -> Tensor:
+    """A plain copy to a GPU waits for all earlier steps. One from pinned memory joins their queue."""
+    values = torch.from_numpy(draws)
+    if not runtime.tuning().gpu_fast:
+        return values.to(device)
+    return (values.pin_memory() if device.type == "cuda" else values).to(device, non_blocking=True)
 
 
 def batch_sizes(samples: int, size: int, drop_last: bool) -> list[int]:
@@ -120,8 +129,8 @@ def batch_sizes(samples: int, size: int, drop_last: bool) -> list[int]:
 def crop_and_flip(images: Tensor, rng: np.random.Generator, padding: int = 4) -> Tensor:
     """Shift each image by up to `padding` pixels, filling with zeros, and mirror half of them."""
     count, _, height, width = images.shape
-    top, left = torch.from_numpy(rng.integers(0, 2 * padding + 1, (2, count))).to(images.device)
-    mirrored = torch.from_numpy(rng.random(count) < 0.5).to(images.device)
+    draws = np.vstack([rng.integers(0, 2 * padding + 1, (2, count)), rng.random(count) < 0.5])
+    top, left, mirrored = upload(draws, images.device)
     windows = nn.functional.pad(images, (padding,) * 4).unfold(2, height, 1).unfold(3, width, 1)
     crops = windows[torch.arange(count, device=images.device), :, top, left]
-    return torch.where(mirrored[:, None, None, None], crops.flip(3), crops)
+    return torch.where(mirrored.bool()[:, None, None, None], crops.flip(3), crops)

@@ -1,6 +1,7 @@
 """The one evaluator."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from hero_flwr.training.assays import average_precisions
 from hero_flwr.training.data import Shard
 from hero_flwr.training.divergence import where_not_finite
 from hero_flwr.training.fast_layers import fast_layers
+from hero_flwr.training.inference import outputs
 from hero_flwr.training.losses import Columns
 
 
@@ -18,30 +20,32 @@ from hero_flwr.training.losses import Columns
 def count_correct(predictor: nn.Module, shard: Shard, seen: Columns) -> int:
     """How many labels are the highest-scoring seen class. The predictor is told no task."""
     predictor.to(shard.y.device).eval()
-    correct = 0
     with fast_layers([predictor]):
-        for batch in shard.in_order():
-            scores = _checked(lambda x: seen.of(predictor(x)), batch.x)
-            correct += int((seen.index[scores.argmax(1)] == batch.y).sum())
-    return correct
+        best = _reduced(lambda x: seen.of(predictor(x)), shard, lambda scores: scores.argmax(1))
+    return int((seen.index[torch.cat(best)] == shard.y).sum()) if best else 0
 
 
 @torch.no_grad()
 def assay_precisions(predictor: nn.Module, shard: Shard) -> np.ndarray:
     """Each assay's average precision on multi-label data, or NaN where it has none."""
     predictor.to(shard.y.device).eval()
-    scores = [_checked(predictor, batch.x) for batch in shard.in_order()]
+    scores = _reduced(predictor, shard, lambda scores: scores)
     return average_precisions(torch.cat(scores or [shard.y]).cpu().numpy(), shard.y.cpu().numpy())
 
 
-def _checked(predict: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    scores = predict(x)
-    if scores.isnan().any():
+def _reduced(predict: Callable[[Tensor], Tensor], shard: Shard, reduce: Callable[[Tensor], Tensor]) -> list[Tensor]:
+    """`reduce` of each batch's scores. NaN is refused only at the end, so that a GPU need not wait between batches."""
+    results, flaws = [], []
+    for _, scores in outputs(predict, shard):
+        results.append(reduce(scores))
+        flaws.append(scores.isnan().any())
+    if flaws and torch.stack(flaws).any():
+        spoilt = (batch.x for batch, scores in outputs(predict, shard) if scores.isnan().any())
+        place = next((where_not_finite(partial(predict, x)) for x in spoilt), "")
         raise RunError(
-            f"the tensor of test scores is not finite{where_not_finite(lambda: predict(x))}. "
-            "Check that code, and what `predictor` is given"
+            f"the tensor of test scores is not finite{place}. Check that code, and what `predictor` is given"
         )
-    return scores
+    return results
 
 
 class StandalonePredictor(nn.Module):

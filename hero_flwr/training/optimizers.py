@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.optim.sgd import sgd
 
 from hero_flwr.config import TrainSettings
+from hero_flwr.training import runtime
 
 
 class Optimizer(Protocol):
@@ -55,7 +56,17 @@ class SGD:
         live = [(i, p, p.grad) for i, p in enumerate(self.parameters) if p.grad is not None]
         velocities = [self.velocities[i] for i, _, _ in live]
         parameters, gradients = [p for _, p, _ in live], [gradient for _, _, gradient in live]
-        sgd(parameters, gradients, velocities, foreach=True, dampening=0, maximize=False, **self.options)
+        fused = _fuses([*parameters, *gradients]) and len({velocity is None for velocity in velocities}) == 1
+        sgd(
+            parameters,
+            gradients,
+            velocities,
+            foreach=not fused,
+            fused=fused,
+            dampening=0,
+            maximize=False,
+            **self.options,
+        )
         for (i, _, _), velocity in zip(live, velocities, strict=True):
             self.velocities[i] = velocity
 
@@ -77,13 +88,20 @@ class InFloat32:
             parameter.copy_(wide)
 
 
+def _fuses(tensors: list[Tensor]) -> bool:
+    """Whether a step takes torch's single kernel, which needs tensors of one kind."""
+    return runtime.tuning().gpu_fast and all(
+        isinstance(t, Tensor) and t.dtype == torch.float32 and not t.is_sparse and t.is_contiguous() for t in tensors
+    )
+
+
 def make_optimizer(parameters: Iterable[Tensor], settings: TrainSettings, lr: float) -> Optimizer:
     if settings.optimizer == "sgd":
         return SGD(parameters, lr, settings.momentum, settings.weight_decay)
     kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
     make, stepped = partial(kind, lr=lr, weight_decay=settings.weight_decay), list(parameters)
     has_halves = any(isinstance(parameter, Tensor) and parameter.dtype == torch.float16 for parameter in stepped)
-    return InFloat32(stepped, make) if has_halves else make(stepped)
+    return InFloat32(stepped, make) if has_halves else make(stepped, fused=_fuses(stepped) or None)
 
 
 def learning_rate(settings: TrainSettings, progress: float) -> float:

@@ -5,13 +5,53 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from hero_flwr.config import EngineSettings
 
+
+@dataclass(frozen=True)
+class Tuning:
+    """Those of a run's settings for speed that apply on this process's device."""
+
+    tf32: bool = False
+    bf16: bool = False
+    gpu_fast: bool = False
+    cuda_graphs: bool = False
+
+    @classmethod
+    def of(cls, settings: EngineSettings, on_gpu: bool) -> "Tuning":
+        bf16 = settings.precision == "bf16"
+        if not on_gpu:
+            return cls(bf16=bf16)
+        return cls(settings.precision == "tf32", bf16, settings.gpu_fast, settings.cuda_graphs)
+
+
+_UNTUNED = Tuning()
 _fast = ContextVar("fast", default=False)
+_tuning = ContextVar("tuning", default=_UNTUNED)
+
+
+def tuning() -> Tuning:
+    """Of the run whose hook or message this thread is in."""
+    return _tuning.get()
+
+
+@contextmanager
+def tuned(chosen: Tuning) -> Iterator[None]:
+    products = torch.backends.cuda.matmul
+    before, precision = _tuning.set(chosen), products.fp32_precision
+    if chosen.tf32:
+        products.fp32_precision = "tf32"
+    try:
+        yield
+    finally:
+        _tuning.reset(before)
+        if chosen.tf32:
+            products.fp32_precision = precision
 
 
 def is_fast() -> bool:
@@ -45,7 +85,8 @@ def reproducible(seed: int, settings: EngineSettings) -> Iterator[None]:
         random.seed(seed)
         before = _fast.set(settings.fast)
         try:
-            yield
+            with tuned(Tuning.of(settings, on_gpu)):
+                yield
         finally:
             _fast.reset(before)
             torch.set_num_threads(threads)

@@ -26,6 +26,8 @@ P = TypeVar("P", bound=ProxySettings)
 class ProxyClient(DistillationClient[P]):
     """A subclass gives the samples' `weights` and the `loss_with_teacher`."""
 
+    captures_steps = True
+
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
         self.encoder = Encoder(self.inputs.shape, self.inputs.classes, int(carriers["encoder"]["seed"])).to(self.device)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hero_flwr import datasets, files, integrity, streams
 from hero_flwr.config import Config
-from hero_flwr.config.identity import identity
+from hero_flwr.config.identity import ARITHMETIC, identity
 from hero_flwr.config.reading import Keys, flatten
 from hero_flwr.engine import provenance
 from hero_flwr.engine.common.cautions import run_cautions
@@ -157,7 +157,7 @@ def differences(then: Keys, now: Keys, method: Method) -> list[str]:
     defaults = (
         identity(Config().model_dump()) | _defaults_of(method) | {k: now[k] for k in now if k.startswith("dataset.")}
     )
-    then = {key: value for key, value in defaults.items() if key in now} | then
+    then, now = ARITHMETIC | {key: value for key, value in defaults.items() if key in now} | then, ARITHMETIC | now
     return [
         f"{key} was {then.get(key)} and is now {now.get(key)}" for key in then | now if then.get(key) != now.get(key)
     ]
