@@ -9,7 +9,7 @@ from hero_flwr.datasets import Inputs
 from hero_flwr.models.base import Architecture
 
 
-class _ChannelsLast(nn.Sequential):
+class SensorNetwork(nn.Sequential):
     """Pooling is several times faster in this layout on a CPU. Pooling before the ReLU is the same function."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -24,7 +24,7 @@ def harcnn(convolutions: int, stride: int, inputs: Inputs) -> nn.Module:
     for width in (32, 64, 128)[:convolutions]:
         layers += [nn.Conv2d(channels, width, (1, kernel), stride), nn.MaxPool2d((1, 2), 2), nn.ReLU()]
         channels = width
-    return _ChannelsLast(*layers, nn.Flatten())
+    return SensorNetwork(*layers, nn.Flatten())
 
 
 ARCHITECTURES = [
