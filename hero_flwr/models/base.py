@@ -58,6 +58,8 @@ class FeaturePool(nn.Module):
 
 
 class Model(nn.Module):
+    form = 1
+    """That of the `ModelSpec` that it was built from."""
     form_matters = False
     """Whether a run of form 1 would have built or sent this model in another way."""
 

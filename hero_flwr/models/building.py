@@ -40,6 +40,7 @@ def build(spec: ModelSpec, inputs: Inputs, seed: int, role: str = "model") -> Mo
     if spec.form == 1 and not isinstance(architecture.extractor, GivenModel):
         kind = "plain"
     model = _maker(architecture, kind, spec.feature_dim, inputs, origin)()
+    model.form = spec.form
     if spec.weights:
         load_weights(model, spec.weights)
     if not is_ours:

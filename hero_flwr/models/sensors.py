@@ -1,5 +1,6 @@
 """HtFLlib's HARCNNs, which convolve along time. They have no dense layer before the head."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import torch
@@ -12,9 +13,17 @@ from hero_flwr.models.base import Architecture
 class SensorNetwork(nn.Sequential):
     """Pooling is several times faster in this layout on a CPU. Pooling before the ReLU is the same function."""
 
+    built: Sequence[str] = ()
+
     def forward(self, x: Tensor) -> Tensor:
         x = x.unsqueeze(2) if x.ndim == 3 else x
         return super().forward(x.contiguous(memory_format=torch.channels_last))
+
+    def is_as_built(self) -> bool:
+        """False once a method has added, replaced or altered a layer."""
+        layers = list(self)
+        kinds = [nn.Conv2d, nn.MaxPool2d, nn.ReLU] * (len(layers) // 3) + [nn.Flatten]
+        return list(map(type, layers)) == kinds and [layer.extra_repr() for layer in layers] == self.built
 
 
 def harcnn(convolutions: int, stride: int, inputs: Inputs) -> nn.Module:
@@ -24,7 +33,9 @@ def harcnn(convolutions: int, stride: int, inputs: Inputs) -> nn.Module:
     for width in (32, 64, 128)[:convolutions]:
         layers += [nn.Conv2d(channels, width, (1, kernel), stride), nn.MaxPool2d((1, 2), 2), nn.ReLU()]
         channels = width
-    return SensorNetwork(*layers, nn.Flatten())
+    network = SensorNetwork(*layers, nn.Flatten())
+    network.built = [layer.extra_repr() for layer in network]
+    return network
 
 
 ARCHITECTURES = [

@@ -11,7 +11,7 @@ Feature pooling takes torch's own kernel.
 The forms hold only inside `fast_layers`. Outside it a model is the plain one, with its standard shapes.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any
@@ -20,9 +20,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hero_flwr.models.base import FeaturePool
+from hero_flwr.models.base import FeaturePool, Model
 from hero_flwr.training import runtime
+from hero_flwr.training.fast_fourier import fourier_convolution
+from hero_flwr.training.fast_sensors import sensor_features, sensor_layers
 
+FEW_OUTPUTS = 4
+LAYOUT = torch.channels_last
+FOURIER_CHANNELS = 32
+FOURIER_SAMPLES = 32
+FOURIER_SIDE = 16
 TINY_MAP = 16
 LARGE_MAP = 64
 """The positions from which channels-last repays the reordering of the weights."""
@@ -32,21 +39,53 @@ LARGE_MAP = 64
 def fast_layers(modules: Sequence[nn.Module], crop: bool = True) -> Iterator[None]:
     """With `crop`, a parameter may be swapped for its live taps, so make optimizers inside and load no weights."""
     with ExitStack() as stack:
+
+        def swap(layer: nn.Module, name: str, form: Callable[..., Tensor]) -> None:
+            vars(layer)[name] = form
+            stack.callback(delattr, layer, name)
+
         layers = dict.fromkeys(layer for module in modules for layer in module.modules()) if runtime.is_fast() else ()
+        models = [layer for layer in layers if isinstance(layer, Model) and may_round_anew(layer)]
+        current = {layer for model in models for layer in model.modules()}
         for layer in layers:
             size = getattr(layer, "map_size", None)
             if size and isinstance(layer, nn.Conv2d) and layer.weight.is_cpu and "forward" not in vars(layer):
                 taps = _live_taps(layer, size)
                 if taps and crop:
                     stack.enter_context(_cropped(layer, taps))
-                vars(layer)["forward"] = (
-                    partial(_single_output, layer, size, taps) if taps else partial(_many_outputs, layer)
-                )
-                stack.callback(delattr, layer, "forward")
+                many = partial(_fewer_products if layer in current else _many_outputs, layer)
+                swap(layer, "forward", partial(_single_output, layer, size, taps) if taps else many)
             elif isinstance(layer, FeaturePool) and layer.shares.is_cpu and "forward" not in vars(layer):
-                vars(layer)["forward"] = partial(functional.adaptive_avg_pool1d, output_size=layer.shares.shape[1])
-                stack.callback(delattr, layer, "forward")
+                swap(layer, "forward", partial(functional.adaptive_avg_pool1d, output_size=layer.shares.shape[1]))
+        for model in models:
+            if "features" not in vars(model) and (parts := sensor_layers(model)):
+                swap(model, "features", partial(_sensor_features, model, parts))
         yield
+
+
+def may_round_anew(model: nn.Module) -> bool:
+    """Whether the fast paths that runs of form 1 lacked apply. Those runs resume with the bits they began with."""
+    return runtime.is_fast() and getattr(model, "form", 1) > 1
+
+
+def _is_transformed(x: Tensor) -> bool:
+    """Whether something acts on each of torch's operators, which a hand-written gradient would get past."""
+    return (
+        x.dtype not in (torch.float32, torch.float64)
+        or torch.compiler.is_compiling()
+        or torch.is_autocast_enabled("cpu")
+        or torch._C._are_functorch_transforms_active()
+    )
+
+
+def _sensor_features(model: Model, layers: Sequence[nn.Module], x: Tensor) -> Tensor:
+    is_hooked = any(
+        layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks or layer._backward_pre_hooks
+        for layer in layers
+    )
+    if is_hooked or _is_transformed(x) or not x.numel():
+        return Model.features(model, x)
+    return sensor_features(x, layers, model.width)
 
 
 def _live_taps(layer: nn.Conv2d, size: tuple[int, int]) -> tuple[slice, ...] | None:
@@ -95,6 +134,23 @@ def _single_output(layer: nn.Conv2d, size: tuple[int, int], taps: tuple[slice, .
     if _is_depthwise(layer):
         return (window * weight[:, 0]).sum((2, 3), keepdim=True)
     return functional.linear(window.flatten(1), weight.flatten(1), layer.bias)[:, :, None, None]
+
+
+def _fewer_products(layer: nn.Conv2d, x: Tensor) -> Tensor:
+    samples, channels, height, width = x.shape
+    (kernel, other), padding = layer.kernel_size, int(layer.padding[0])
+    is_usual = kernel == other > max(1, padding) and layer.padding[1] == padding and layer.groups == 1
+    if not is_usual or channels < FOURIER_CHANNELS or not samples or _is_transformed(x):
+        return _many_outputs(layer, x)
+    if layer.stride == (1, 1) and height <= FOURIER_SIDE and samples >= (8 if kernel > 3 else FOURIER_SAMPLES):
+        return fourier_convolution(x, layer.weight, layer.bias, padding)
+    if height * width <= TINY_MAP:
+        joins = _joins((height, width), layer.kernel_size, layer.stride, layer.padding, x.dtype)
+        if joins.shape[2:].numel() <= FEW_OUTPUTS:
+            windows = x.reshape(samples * channels, -1) @ joins.flatten(2).permute(2, 1, 0).contiguous()
+            rows = functional.linear(windows.view(-1, channels * kernel**2), layer.weight.flatten(1), layer.bias)
+            return rows.view(*joins.shape[2:], samples, -1).permute(2, 3, 0, 1).contiguous(memory_format=LAYOUT)
+    return _many_outputs(layer, x)
 
 
 def _many_outputs(layer: nn.Conv2d, x: Tensor) -> Tensor:

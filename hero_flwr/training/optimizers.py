@@ -50,8 +50,16 @@ class SGD:
             "nesterov": nesterov,
         }
 
-    @torch.no_grad()
     def step(self) -> None:
+        if self.options["momentum"] or self.options["weight_decay"]:
+            return self._full_step()
+        live: list[Any] = [parameter for parameter in self.parameters if parameter.grad is not None]
+        if live:  # the one operator that `sgd` would call, which costs a small model less than the way there
+            with torch.no_grad():
+                torch._foreach_add_(live, [parameter.grad for parameter in live], alpha=-self.options["lr"])
+
+    @torch.no_grad()
+    def _full_step(self) -> None:
         live = [(i, p, p.grad) for i, p in enumerate(self.parameters) if p.grad is not None]
         velocities = [self.velocities[i] for i, _, _ in live]
         parameters, gradients = [p for _, p, _ in live], [gradient for _, _, gradient in live]
