@@ -16,22 +16,29 @@ from hero_flwr.carriers import Arrays, Carrier, Carriers, Parcel, Prototypes
 from hero_flwr.clients.base import Client
 from hero_flwr.methods.fedproto import FedProtoSettings
 from hero_flwr.training.data import Batch
+from hero_flwr.training.fast_layers import may_round_anew
 from hero_flwr.training.losses import masked_squared_error
 from hero_flwr.training.prototypes import ClassMeans, NearestPrototype
 
 
 class FedProtoClient(Client[FedProtoSettings]):
     captures_steps = True
+    needs_mask = True
 
     def receive(self, carriers: Parcel) -> None:
         self.targets, self.known = map(self.tensor, carriers["prototypes"].dense(self.inputs.classes))
         self.means = ClassMeans(self.inputs.classes, self.model.width, self.device)
+        self.needs_mask = not (may_round_anew(self.model) and self.known.all())
 
     def loss(self, batch: Batch) -> Tensor:
         features = self.model.features(batch.x)
         self.means.add(features, batch.y)
-        pull = masked_squared_error(features, self.targets[batch.y], self.known[batch.y])
-        return self.columns.cross_entropy(self.model.head(features), batch.y) + self.settings.lam * pull
+        targets = self.targets.index_select(0, batch.y)
+        if self.needs_mask:
+            pull = masked_squared_error(features, targets, self.known.index_select(0, batch.y))
+            return self.columns.cross_entropy(self.model.head(features), batch.y) + self.settings.lam * pull
+        pull = nn.functional.mse_loss(features, targets)  # the same in fewer operators, which round differently
+        return self.columns.cross_entropy(self.model.head(features), batch.y).add(pull, alpha=self.settings.lam)
 
     def send(self) -> Carriers:
         classes, rows = self.means.result()

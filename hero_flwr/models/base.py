@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hero_flwr.datasets import Inputs
+from hero_flwr.models.feature_cache import FeatureCache
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class FeaturePool(nn.Module):
 class Model(nn.Module):
     form = 1
     """That of the `ModelSpec` that it was built from."""
+    feature_cache: FeatureCache | None = None
     form_matters = False
     """Whether a run of form 1 would have built or sent this model in another way."""
 
@@ -72,7 +74,8 @@ class Model(nn.Module):
         self.width = width
 
     def features(self, x: Tensor) -> Tensor:
-        return self.pool(self.extractor(x).flatten(1))
+        known = None if self.feature_cache is None else self.feature_cache.features(self.extractor, x)
+        return self.pool(self.extractor(x).flatten(1) if known is None else known)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.features(x))

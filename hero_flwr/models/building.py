@@ -18,6 +18,8 @@ from hero_flwr.models import classifiers, frozen, state
 from hero_flwr.models.assignment import ModelSpec, architectures
 from hero_flwr.models.base import Architecture, Model
 from hero_flwr.models.copying import copier
+from hero_flwr.models.feature_cache import FeatureCache
+from hero_flwr.models.fixed_extractors import is_frozen
 from hero_flwr.models.given import GivenModel
 from hero_flwr.models.graph_inputs import example
 from hero_flwr.models.hugging_face import prepare_for_text
@@ -50,6 +52,8 @@ def build(spec: ModelSpec, inputs: Inputs, seed: int, role: str = "model") -> Mo
         if spec.form > 1 and not spec.send_frozen:
             state.leave_out_frozen(model)
             model.form_matters |= bool(state.frozen_parameters(model))
+    if spec.form > 1 and not inputs.is_graph and is_frozen(model.extractor):
+        model.feature_cache = FeatureCache(model.extractor, "" if is_ours else spec.name, inputs)
     return model
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from hero_flwr.config import TrainSettings
 from hero_flwr.datasets import Dataset
+from hero_flwr.models import feature_cache
 from hero_flwr.training import runtime
 
 INFERENCE_VALUES = 1 << 19
@@ -96,7 +97,10 @@ class Shard:
 
     def batch(self, index: Tensor, augment: np.random.Generator | None = None) -> Batch:
         x = self.x.index_select(0, index)
-        return Batch(self.normalize(crop_and_flip(x, augment) if augment else x), self.y.index_select(0, index), index)
+        x = self.normalize(crop_and_flip(x, augment) if augment else x)
+        if not augment and runtime.is_fast():
+            feature_cache.offer(x, self.in_order)
+        return Batch(x, self.y.index_select(0, index), index)
 
     def in_order(self) -> Iterator[Batch]:
         """Every sample once, not augmented, in large batches."""

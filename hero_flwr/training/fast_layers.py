@@ -1,20 +1,22 @@
-"""Convolutions that compute the same function in a form that suits the size of their map, on a CPU.
+"""Layers that compute the same function in a form that suits the size of their map, on a CPU.
 
 | Map | Form |
 |---|---|
 | The output is 1×1 | A matrix product over the live taps, those that meet more than padding |
 | A 1×1 kernel on a small map | A matrix product over all positions |
 | A depthwise kernel on a tiny map | A matrix for each channel, from input to output positions |
+| Many channels, and up to four outputs | A matrix product for each tap, which skips the padding |
+| Many channels on a small map, in a large batch | Products of the columns' Fourier transforms |
 | Any other large map | torch's own, channels-last |
 
-Feature pooling takes torch's own kernel.
+Feature pooling takes torch's own kernel, and a sensor model's features are one operation.
 The forms hold only inside `fast_layers`. Outside it a model is the plain one, with its standard shapes.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -22,14 +24,14 @@ from torch.nn import functional
 
 from hero_flwr.models.base import FeaturePool, Model
 from hero_flwr.training import runtime
-from hero_flwr.training.fast_fourier import fourier_convolution
+from hero_flwr.training.fast_convolutions import convolution_by_taps, fourier_convolution, joins, tap_major
 from hero_flwr.training.fast_sensors import sensor_features, sensor_layers
 
 FEW_OUTPUTS = 4
-LAYOUT = torch.channels_last
-FOURIER_CHANNELS = 32
-FOURIER_SAMPLES = 32
-FOURIER_SIDE = 16
+WIDE = 32
+FOURIER_ROWS = 16
+FOURIER_SAMPLES = (32, 8)
+"""The batch that repays transforming a kernel of up to 3×3, and a larger one."""
 TINY_MAP = 16
 LARGE_MAP = 64
 """The positions from which channels-last repays the reordering of the weights."""
@@ -37,7 +39,7 @@ LARGE_MAP = 64
 
 @contextmanager
 def fast_layers(modules: Sequence[nn.Module], crop: bool = True) -> Iterator[None]:
-    """With `crop`, a parameter may be swapped for its live taps, so make optimizers inside and load no weights."""
+    """With `crop`, a kernel may be cut to its live taps or reordered: make optimizers inside, and load no weights."""
     with ExitStack() as stack:
 
         def swap(layer: nn.Module, name: str, form: Callable[..., Tensor]) -> None:
@@ -53,7 +55,10 @@ def fast_layers(modules: Sequence[nn.Module], crop: bool = True) -> Iterator[Non
                 taps = _live_taps(layer, size)
                 if taps and crop:
                     stack.enter_context(_cropped(layer, taps))
-                many = partial(_fewer_products if layer in current else _many_outputs, layer)
+                saves = layer in current and _is_wide(layer) and not taps
+                if saves and crop and torch.is_grad_enabled() and _has_few_outputs(layer, size):
+                    stack.enter_context(_reordered(layer.weight))
+                many = partial(_fewer_products if saves else _many_outputs, layer)
                 swap(layer, "forward", partial(_single_output, layer, size, taps) if taps else many)
             elif isinstance(layer, FeaturePool) and layer.shares.is_cpu and "forward" not in vars(layer):
                 swap(layer, "forward", partial(functional.adaptive_avg_pool1d, output_size=layer.shares.shape[1]))
@@ -136,20 +141,37 @@ def _single_output(layer: nn.Conv2d, size: tuple[int, int], taps: tuple[slice, .
     return functional.linear(window.flatten(1), weight.flatten(1), layer.bias)[:, :, None, None]
 
 
+def _has_few_outputs(layer: nn.Conv2d, size: Sequence[int]) -> bool:
+    axes = zip(size, layer.kernel_size, layer.stride, map(int, layer.padding), strict=True)
+    outputs = math.prod((side + 2 * padding - kernel) // stride + 1 for side, kernel, stride, padding in axes)
+    return _is_wide(layer) and outputs <= FEW_OUTPUTS and math.prod(size) <= TINY_MAP
+
+
+def _is_wide(layer: nn.Conv2d) -> bool:
+    """Whether it is an ordinary square convolution, with channels enough for matrix products to repay their setup."""
+    kernel, padding = layer.kernel_size[0], int(layer.padding[0])
+    is_square = (layer.kernel_size, layer.padding) == ((kernel, kernel), (padding, padding))
+    is_ordinary = layer.groups == 1 and layer.padding_mode == "zeros" and kernel > max(1, padding)
+    return is_square and is_ordinary and layer.in_channels >= WIDE
+
+
+@contextmanager
+def _reordered(weight: Tensor) -> Iterator[None]:
+    usual = weight.data
+    weight.data = tap_major(usual)
+    try:
+        yield
+    finally:
+        weight.data, weight.grad = usual.copy_(weight.data), None
+
+
 def _fewer_products(layer: nn.Conv2d, x: Tensor) -> Tensor:
-    samples, channels, height, width = x.shape
-    (kernel, other), padding = layer.kernel_size, int(layer.padding[0])
-    is_usual = kernel == other > max(1, padding) and layer.padding[1] == padding and layer.groups == 1
-    if not is_usual or channels < FOURIER_CHANNELS or not samples or _is_transformed(x):
-        return _many_outputs(layer, x)
-    if layer.stride == (1, 1) and height <= FOURIER_SIDE and samples >= (8 if kernel > 3 else FOURIER_SAMPLES):
-        return fourier_convolution(x, layer.weight, layer.bias, padding)
-    if height * width <= TINY_MAP:
-        joins = _joins((height, width), layer.kernel_size, layer.stride, layer.padding, x.dtype)
-        if joins.shape[2:].numel() <= FEW_OUTPUTS:
-            windows = x.reshape(samples * channels, -1) @ joins.flatten(2).permute(2, 1, 0).contiguous()
-            rows = functional.linear(windows.view(-1, channels * kernel**2), layer.weight.flatten(1), layer.bias)
-            return rows.view(*joins.shape[2:], samples, -1).permute(2, 3, 0, 1).contiguous(memory_format=LAYOUT)
+    if x.numel() and not _is_transformed(x):
+        if _has_few_outputs(layer, x.shape[2:]):
+            return convolution_by_taps(x, layer.weight, layer.bias, layer.stride, layer.padding)
+        fewest = FOURIER_SAMPLES[layer.kernel_size[0] > 3]
+        if layer.stride == (1, 1) and x.shape[2] <= FOURIER_ROWS and len(x) >= fewest:
+            return fourier_convolution(x, layer.weight, layer.bias, int(layer.padding[0]))
     return _many_outputs(layer, x)
 
 
@@ -159,20 +181,13 @@ def _many_outputs(layer: nn.Conv2d, x: Tensor) -> Tensor:
         rows = x[:, :, :: layer.stride[0], :: layer.stride[1]].permute(0, 2, 3, 1).contiguous()
         return functional.linear(rows, layer.weight.flatten(1), layer.bias).permute(0, 3, 1, 2)
     if _is_depthwise(layer) and positions <= TINY_MAP:
-        joins = _joins(tuple(x.shape[2:]), layer.kernel_size, layer.stride, layer.padding, x.dtype)
-        matrices = (layer.weight.flatten(1) @ joins.flatten(1)).view(-1, positions, joins.shape[2:].numel())
+        joined = joins(tuple(x.shape[2:]), layer.kernel_size, layer.stride, layer.padding, x.dtype)
+        matrices = (layer.weight.flatten(1) @ joined.flatten(1)).view(-1, positions, joined.shape[2:].numel())
         outputs = torch.bmm(x.flatten(2).transpose(0, 1).contiguous(), matrices)
-        return outputs.transpose(0, 1).contiguous().unflatten(2, joins.shape[2:])
+        return outputs.transpose(0, 1).contiguous().unflatten(2, joined.shape[2:])
     layout = torch.channels_last if positions >= LARGE_MAP or layer.groups > 1 else torch.contiguous_format
     return nn.Conv2d.forward(layer, x.contiguous(memory_format=layout))
 
 
 def _is_depthwise(layer: nn.Conv2d) -> bool:
     return layer.groups == layer.in_channels == layer.out_channels and layer.bias is None
-
-
-@cache
-def _joins(size: tuple[int, int], kernel: tuple[int, int], stride: Any, padding: Any, dtype: torch.dtype) -> Tensor:
-    """[tap, input position, output row, output column]: 1 where the tap joins the two positions."""
-    impulses, taps = (torch.eye(h * w, dtype=dtype).view(-1, 1, h, w) for h, w in (size, kernel))
-    return functional.conv2d(impulses, taps, None, stride, padding).transpose(0, 1).contiguous()

@@ -52,7 +52,7 @@ class SGD:
         }
 
     def step(self) -> None:
-        if self.options["momentum"] or self.options["weight_decay"]:
+        if self.options["momentum"] or self.options["weight_decay"] or runtime.tuning().gpu_fast:
             return self._full_step()
         live: list[Any] = [parameter for parameter in self.parameters if parameter.grad is not None]
         if live:  # the one operator that `sgd` would call, which costs a small model less than the way there
