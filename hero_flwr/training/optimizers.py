@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.optim.sgd import sgd
 
 from hero_flwr.config import TrainSettings
+from hero_flwr.training import runtime
 
 
 class Optimizer(Protocol):
@@ -50,12 +51,30 @@ class SGD:
             "nesterov": nesterov,
         }
 
-    @torch.no_grad()
     def step(self) -> None:
+        if self.options["momentum"] or self.options["weight_decay"] or runtime.tuning().gpu_fast:
+            return self._full_step()
+        live: list[Any] = [parameter for parameter in self.parameters if parameter.grad is not None]
+        if live:  # the one operator that `sgd` would call, which costs a small model less than the way there
+            with torch.no_grad():
+                torch._foreach_add_(live, [parameter.grad for parameter in live], alpha=-self.options["lr"])
+
+    @torch.no_grad()
+    def _full_step(self) -> None:
         live = [(i, p, p.grad) for i, p in enumerate(self.parameters) if p.grad is not None]
         velocities = [self.velocities[i] for i, _, _ in live]
         parameters, gradients = [p for _, p, _ in live], [gradient for _, _, gradient in live]
-        sgd(parameters, gradients, velocities, foreach=True, dampening=0, maximize=False, **self.options)
+        fused = _fuses([*parameters, *gradients]) and len({velocity is None for velocity in velocities}) == 1
+        sgd(
+            parameters,
+            gradients,
+            velocities,
+            foreach=not fused,
+            fused=fused,
+            dampening=0,
+            maximize=False,
+            **self.options,
+        )
         for (i, _, _), velocity in zip(live, velocities, strict=True):
             self.velocities[i] = velocity
 
@@ -80,20 +99,27 @@ class InFloat32:
             parameter.copy_(wide)
 
 
+def _fuses(tensors: list[Tensor]) -> bool:
+    """Whether a step takes torch's single kernel, which needs tensors of one kind."""
+    return runtime.tuning().gpu_fast and all(
+        isinstance(t, Tensor) and t.dtype == torch.float32 and not t.is_sparse and t.is_contiguous() for t in tensors
+    )
+
+
 def make_optimizer(parameters: Iterable[Tensor], settings: TrainSettings, lr: float) -> Optimizer:
     """In bfloat16, a step below 1/256 of a weight would be lost. In float16, Adam's ε and squared gradients would."""
     make: Callable[[list[Tensor]], Optimizer]
+    stepped = list(parameters)
     if settings.optimizer == "sgd":
         make = partial(SGD, lr=lr, momentum=settings.momentum, weight_decay=settings.weight_decay)
     else:
         kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
-        make = partial(kind, lr=lr, weight_decay=settings.weight_decay)
+        make = partial(kind, lr=lr, weight_decay=settings.weight_decay, fused=_fuses(stepped) or None)
     narrow = {torch.bfloat16} if settings.optimizer == "sgd" else {torch.bfloat16, torch.float16}
 
     def is_narrow(parameter: Tensor) -> bool:
         return isinstance(parameter, Tensor) and parameter.requires_grad and parameter.dtype in narrow
 
-    stepped = list(parameters)
     return InFloat32(stepped, is_narrow, make) if any(map(is_narrow, stepped)) else make(stepped)
 
 
