@@ -30,7 +30,7 @@ def as_array(value: Any) -> np.ndarray:
     tensor = value.detach().cpu()
     if _type_name(tensor) == bfloat16.NAME:
         return np.array(tensor.float().numpy(), order="C").view(bfloat16.DTYPE)
-    return np.array(tensor.numpy(), order="C")
+    return np.array(tensor.numpy(), order="C", copy=True if value.is_cpu else None)
 
 
 def arrays_of(module: "nn.Module", values: bool = True) -> dict[str, np.ndarray]:

@@ -4,16 +4,20 @@ import io
 import json
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from flwr.common.constant import SType
 
 from hero_flwr import bfloat16
 from hero_flwr.carriers.kinds import CarrierError
 from hero_flwr.carriers.parcels import Carriers, Parcel, assemble, flatten
 
 MAX_HEADER = 4 << 20
+FORMS = 512
+"""How many pairs of shape and type are remembered with their .npy headers."""
 Encoded = dict[int, tuple[np.ndarray, Array]]
 
 
@@ -31,10 +35,29 @@ def pack(header: Mapping[str, Any], carriers: Carriers, encoded: Encoded | None 
 
 def _encode(array: np.ndarray) -> Array:
     """bfloat16 travels as an .npy buffer of uint16, under its own name."""
-    if not bfloat16.is_marked(array):
-        return Array(array)
-    bits = Array(bfloat16.to_bits(array))
-    return Array(bfloat16.NAME, bits.shape, bits.stype, bits.data)
+    if bfloat16.is_marked(array):
+        return Array(bfloat16.NAME, array.shape, SType.NUMPY, _npy(bfloat16.to_bits(array)))
+    return Array(str(array.dtype), array.shape, SType.NUMPY, _npy(array))
+
+
+def _npy(array: np.ndarray) -> bytes:
+    """What `np.save` writes, in one copy where that takes two."""
+    return b"".join([_header(array.shape, array.dtype.str), np.ravel(array).data])
+
+
+@lru_cache(maxsize=FORMS)
+def _header(shape: tuple[int, ...], dtype: str) -> bytes:
+    stream = io.BytesIO()
+    np.lib.format.write_array_header_1_0(stream, {"descr": dtype, "fortran_order": False, "shape": shape})
+    return stream.getvalue()
+
+
+@lru_cache(maxsize=FORMS)
+def _read_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """NumPy compiles a header to read it, which takes longer than copying most arrays."""
+    stream = io.BytesIO(header)
+    np.lib.format.read_magic(stream)
+    return np.lib.format.read_array_header_1_0(stream)
 
 
 def widened(record: ArrayRecord) -> ArrayRecord:
@@ -79,16 +102,15 @@ def unpack(content: RecordDict) -> tuple[dict[str, Any], Parcel]:
 def _decode(name: str, array: Array) -> np.ndarray:
     """Read an .npy buffer, allocating no more than it really holds."""
     try:
-        stream = io.BytesIO(array.data)
-        np.lib.format.read_magic(stream)
-        shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+        start = 10 + int.from_bytes(array.data[8:10], "little")  # after the magic string, a length and the header
+        shape, fortran, dtype = _read_header(array.data[:start])
         is_halved = array.dtype == bfloat16.NAME
         claimed = "uint16" if is_halved else array.dtype
         if (shape, str(dtype)) != (tuple(array.shape), claimed) or dtype.kind not in "biuf" or fortran:
             raise ValueError("it is not the plain numeric array that it claims to be")
-        if len(array.data) - stream.tell() != math.prod(shape) * dtype.itemsize:
+        if len(array.data) - start != math.prod(shape) * dtype.itemsize:
             raise ValueError("its length does not match its shape")
-        values = np.frombuffer(array.data, dtype, offset=stream.tell()).reshape(shape)
+        values = np.frombuffer(array.data, dtype, offset=start).reshape(shape)
         return bfloat16.from_bits(values) if is_halved else values.copy()
     except Exception as error:  # numpy's header parser raises several kinds
         raise CarrierError(f"the array {name[:80]!r} cannot be read: {error}") from None

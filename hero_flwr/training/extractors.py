@@ -20,11 +20,19 @@ _KNOWN = ("torch.nn.modules.", "torchvision.", "hero_flwr.")
 def has_known_layers(module: nn.Module) -> bool:
     """Whether no code of a user's runs in it. That may view a map in torch's default layout, or count its calls."""
     return all(
-        type(layer).__module__.startswith(_KNOWN)
-        and not (layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks or layer._backward_pre_hooks)
-        and "forward" not in vars(layer)
+        type(layer).__module__.startswith(_KNOWN) and "forward" not in vars(layer) and all(map(_is_ours, _hooks(layer)))
         for layer in module.modules()
     )
+
+
+def _hooks(layer: nn.Module) -> list[Any]:
+    kinds = (layer._forward_pre_hooks, layer._forward_hooks, layer._backward_pre_hooks, layer._backward_hooks)
+    return [hook for hooks in kinds for hook in hooks.values()]
+
+
+def _is_ours(hook: Any) -> bool:
+    """The hooks that come with a model only convert its input and output. A method's hooks may collect."""
+    return getattr(getattr(hook, "func", hook), "__module__", "").startswith("hero_flwr.models.")
 
 
 @contextmanager
