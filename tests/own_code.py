@@ -69,8 +69,8 @@ def after_round(number, action):
     """Calls `action` when that round's checkpoint has been written."""
     write_bytes = files.write_bytes
 
-    def watched(path, content):
-        write_bytes(path, content)
+    def watched(path, content, *options):
+        write_bytes(path, content, *options)
         if path.name == "checkpoint.safetensors" and rounds_done(path.parents[1]) == number:
             action()
 

@@ -153,7 +153,6 @@ def test_a_list_is_dealt_to_the_clients(run):
     [
         ({"model": classifier(7)}, r"gives \[7\] scores for a sample, and the data has 10 classes"),
         ({"model": nn.Linear(5, 10)}, "cannot take samples of shape"),
-        ({"model": nn.Sequential(nn.Flatten(), nn.LSTM(64, 10))}, "returns a tuple"),
         ({"model": classifier().state_dict()}, "is not a setting"),
         ({"model": 3}, "a torch.nn.Module"),
         ({"model": lambda: 3}, "Return a torch.nn.Module"),

@@ -90,10 +90,10 @@ def test_hooks_run_in_order_and_a_cached_carrier_travels_once_a_stage(run):
 def test_a_full_disk_loses_nothing_not_even_an_optimizers_state(run, monkeypatch):
     whole, write = run("whole", method=TALKATIVE), files.write_bytes
 
-    def full(path, content):
+    def full(path, content, *options):
         if path.name == "checkpoint.safetensors" and rounds_done(path.parents[1]) == 2:
             raise OSError(errno.ENOSPC, "No space left on device", str(path))
-        write(path, content)
+        write(path, content, *options)
 
     with monkeypatch.context() as patch, pytest.raises(RunError, match=r"round 3: the disk is full.*checkpoint"):
         patch.setattr(files, "write_bytes", full)
@@ -168,8 +168,8 @@ def test_two_runs_cannot_share_a_folder_and_other_files_are_safe(run, tmp_path):
 def test_missing_state_is_an_error_and_never_a_fresh_start(run, tmp_path, monkeypatch, lost):
     write = files.write_bytes
 
-    def interrupted(path, content):
-        write(path, content)
+    def interrupted(path, content, *options):
+        write(path, content, *options)
         if path.name == "checkpoint.safetensors" and rounds_done(tmp_path / "run") == 2:
             raise KeyboardInterrupt
 
@@ -184,8 +184,8 @@ def test_missing_state_is_an_error_and_never_a_fresh_start(run, tmp_path, monkey
 def test_state_on_disk_does_not_grow_with_rounds(run, tmp_path, monkeypatch):
     write, counts = files.write_bytes, []
 
-    def counting(path, content):
-        write(path, content)
+    def counting(path, content, *options):
+        write(path, content, *options)
         counts.append(len(list((tmp_path / "run" / "state").glob("*/client-*/*.safetensors"))))
 
     monkeypatch.setattr(files, "write_bytes", counting)

@@ -56,12 +56,12 @@ def killed_at_write(matches, count):
     """Die in the middle of the `count`-th write to a matching path, leaving a torn temporary file."""
     write, seen = files.write_bytes, itertools.count(1)
 
-    def dying(path, content):
+    def dying(path, content, *options):
         if matches(path) and next(seen) == count:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.with_name(f".{path.name}.1{files.PARTIAL}").write_bytes(content[: len(content) // 2])
             raise Killed
-        write(path, content)
+        write(path, content, *options)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
         patch.setattr(files, "write_bytes", dying)
@@ -126,10 +126,10 @@ def test_the_disk_estimate_is_near_the_peak_of_the_state(name, tmp_path, monkeyp
     keys |= {"stream.clients": 6, "stream.tasks": 4}
     write, sizes = files.write_bytes, []
 
-    def measuring(path, content):
+    def measuring(path, content, *options):
         held = sum(file.stat().st_size for file in tmp_path.glob("state/**/*.safetensors"))
         sizes.append(held + len(content) * (path.suffix == ".safetensors"))
-        write(path, content)
+        write(path, content, *options)
 
     estimate = disk_needed(prepare(keys), tmp_path)
     monkeypatch.setattr(files, "write_bytes", measuring)

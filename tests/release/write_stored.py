@@ -18,14 +18,14 @@ WHOLE, STOPPED = STORE / "whole", STORE / "stopped"
 write_bytes = files.write_bytes
 
 
-def write_and_copy(path, content):
+def write_and_copy(path, content, *options):
     if path.name == "checkpoint.safetensors" and trees.loads(content, path)["round"] == 4:
         run = path.absolute().parents[1]
         if run.parent.name == "runs":
             shutil.copytree(run, STOPPED / run.relative_to(WHOLE))
         elif run.parent.name == "jobs" and len(list(run.parent.glob("*/results.csv"))) == 1:
             shutil.copytree(WHOLE / "sweep", STOPPED / "sweep")
-    write_bytes(path, content)
+    write_bytes(path, content, *options)
 
 
 def main():
