@@ -45,6 +45,7 @@ nav:
       - htfl.md
       - deployment.md
       - speed.md
+      - gpu.md
   - Reference:
       - glossary.md
       - commands.md

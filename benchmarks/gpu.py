@@ -17,6 +17,7 @@ WORKLOADS = {
     },
 }
 ENGINES = {"Cores": {"engine.gpus_per_client": 0}, "GPU, one worker": {"engine.workers": 1}, "GPU, default": {}}
+ENGINES["GPU, all fast paths"] = {"engine.gpu_fast": True, "engine.cuda_graphs": True, "engine.precision": "bf16"}
 
 
 def seconds(keys: dict[str, object], out: Path) -> float:

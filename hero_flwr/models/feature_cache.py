@@ -1,6 +1,6 @@
 """A frozen extractor's features of each real sample, computed once and kept in the cache folder.
 
-A row is filed under the hash of the very values that enter the extractor, in a store that is named after the extractor's
+A row is filed under the hash of the very values that enter the extractor, in a store named after the extractor's
 tensors, code and arithmetic. So other data, preprocessing or weights find no row.
 
 A kernel's rounding may depend on the size of the batch and on a sample's place in it. Every batch therefore has the

@@ -1,11 +1,15 @@
-"""The GPU's paths against the plain ones, as far as a CPU can show them. `benchmarks/gpu.py` checks them on a GPU."""
+"""The GPU's paths against the plain ones, as far as a CPU can show them. `gpu_check.py` checks them on a GPU."""
 
 import copy
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
 from gpu_support import Traffic, as_on_a_gpu
+from support import ROOT
 from torch import nn
 from torch.nn.functional import cross_entropy
 
@@ -193,3 +197,21 @@ def test_evaluation_batches_grow_with_the_memory(monkeypatch, gib, sizes):
             correct = count_correct(model, shard, seen)
     assert correct == count_correct(model, shard, seen) == (model(shard.x).argmax(1) == shard.y).sum() > 0
     assert len(traffic.reads) == 2  # the test for NaN and the count, however many batches there are
+
+
+WITHOUT_PACKAGES = """
+import runpy, sys
+sys.modules |= dict.fromkeys(["flwr", "ray", "pydantic", "yaml", "rich", "safetensors", "pandas", "chardet"])
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+"""
+
+
+@pytest.mark.exhaustive
+def test_the_check_for_gpus_runs_with_pytorch_alone():
+    options = ["--device", "cpu", "--model", "cnn", "--samples", "8", "--rounds", "1", "--jobs"]
+    command = [sys.executable, "-c", WITHOUT_PACKAGES, ROOT / "benchmarks" / "gpu_check.py", *options]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    plain, *fast, mixed = map(float, re.findall(r"\| (\d\.\de[+-]\d+) \|", done.stdout))
+    assert plain == 0
+    assert max(fast) < mixed
