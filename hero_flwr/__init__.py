@@ -1,6 +1,6 @@
 """Federated continual learning (HERO) and model-heterogeneous federated learning (HtFLlib) on Flower.
 
-Public names are imported on first use, since a deployed site starts a new process for every message.
+Public names are imported on first use, so that a command loads only the libraries that it needs.
 """
 
 from importlib import import_module
@@ -9,7 +9,7 @@ from typing import Any
 from hero_flwr import aliases, offline
 from hero_flwr.user_code import import_times
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 offline.silence()
 aliases.install()
@@ -25,6 +25,7 @@ _PUBLIC = {
     "demo": "api:demo",
     "deploy": "api:deploy",
     "export": "api:export",
+    "predict": "api:predict",
     "loader": "api:loader",
     "score": "api:score",
     "data": "api:data",

@@ -219,6 +219,11 @@ NAMES: dict[str, dict[str, str]] = {
     "training.sample_gradients": {
         "differentiable_in_evaluation": "training.differentiation:differentiable_in_evaluation"
     },
+    "deployment.gateway": {"STRANGER_SECONDS": "deployment.relay:STRANGER_SECONDS"},
+    "engine.client.node": {
+        "open_site": "engine.client.own_site:open_site",
+        "own_model": "engine.client.own_site:own_model",
+    },
     # datasets and streams
     "datasets": {
         "download": "datasets.io:download",

@@ -2,10 +2,17 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
+from typing import Self
 
 
 class HeroError(Exception):
     exit_status = 1
+    is_shareable = False
+
+    def shareable(self) -> Self:
+        """Marks a message that cannot hold anything of a site's data, so that the site may send it to the server."""
+        self.is_shareable = True
+        return self
 
 
 class InputError(HeroError, ValueError):

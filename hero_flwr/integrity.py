@@ -29,7 +29,7 @@ def damaged(path: Path, how: str) -> DamageError:
 def seal(folder: Path, record: Mapping[str, Any], also: Iterable[str] = ()) -> Seal:
     """Of the files that never change once a run has begun, and of those of `also` that exist."""
     stream = (f"stream/{path.name}" for path in files.visible_entries(folder / "stream"))
-    names = ["method.yaml", *stream, *(name for name in also if (folder / name).exists())]
+    names = ["method.yaml", *stream, *(name for name in ("preprocessing.json", *also) if (folder / name).exists())]
     return {
         "files": {name: _measure(_plain((folder / name).read_bytes())) for name in names},
         "fields": {key: files.digest(value) for key, value in record.items() if key != "seal"},

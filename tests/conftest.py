@@ -1,7 +1,9 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 from support import QUICK
 
 import hero_flwr  # turns telemetry off before any test imports Flower
@@ -17,6 +19,13 @@ def private_cache(tmp_path_factory):
         patch.setenv("HERO_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("HERO_OFFLINE", "1")
         yield
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """No test depends on what the tests before it have drawn."""
+    torch.manual_seed(0)
+    np.random.seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -11,14 +11,18 @@ import hero_flwr
 from hero_flwr.deployment.processes import free_port
 
 
+def ip(*arguments):
+    return subprocess.run(["ip", *arguments], check=True, capture_output=True, text=True).stdout
+
+
 class Federation:
     def __init__(self, folder, sites, host="127.0.0.1", shared_data=False, prefix=lambda name: []):
         self.folder, self.prefix, self.port, self.processes = folder, prefix, free_port(), {}
         hero_flwr.deploy.init(folder, server=f"{host}:{self.port}", sites=sites, shared_data=shared_data)
 
-    def start(self, name):
+    def start(self, name, *options):
         (service,) = yaml.safe_load((self.folder / name / "compose.yaml").read_text())["services"].values()
-        command = [word.replace("/kit", str(self.folder / name)) for word in service["command"]]
+        command = [word.replace("/kit", str(self.folder / name)) for word in service["command"]] + list(options)
         with (self.folder / f"{name}.log").open("a") as log:
             self.processes[name] = subprocess.Popen([*self.prefix(name), *HERO, *command], stdout=log, stderr=log)
         if name == "server":

@@ -1,17 +1,21 @@
 """What the API's functions share: how they take settings, and how they report a full disk."""
 
+import dataclasses
 import functools
 import operator
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from hero_flwr.api.data_objects import without_data_objects
 from hero_flwr.config.reading import Keys, Source, flatten, gather
 from hero_flwr.engine.common.failures import explain
 from hero_flwr.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from hero_flwr.engine.experiment import Experiment
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,6 +55,10 @@ def dotted(overrides: Mapping[str, Any]) -> Keys:
 
 def path(folder: Folder) -> Path:
     return Path(folder).expanduser()
+
+
+def starting_from(experiment: "Experiment", earlier: Folder | None) -> "Experiment":
+    return experiment if earlier is None else dataclasses.replace(experiment, start_from=path(earlier))
 
 
 def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:

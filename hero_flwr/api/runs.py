@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hero_flwr import files
-from hero_flwr.api.arguments import Folder, file_errors, path, settings, taking_objects
+from hero_flwr.api.arguments import Folder, dotted, file_errors, path, settings, starting_from, taking_objects
 from hero_flwr.api.result import Result
 from hero_flwr.config.reading import Source
 from hero_flwr.errors import HeroWarning, InputError
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from hero_flwr.streams import Stream
 
 DEMO_RUNS: dict[str, dict[str, Any]] = {
@@ -24,13 +26,20 @@ DEMO_RUNS: dict[str, dict[str, Any]] = {
 @file_errors()
 @taking_objects
 def run(
-    config: Source = None, *, out: Folder | None = None, progress: bool = False, fresh: bool = False, **overrides: Any
+    config: Source = None,
+    *,
+    out: Folder | None = None,
+    progress: bool = False,
+    fresh: bool = False,
+    start_from: Folder | None = None,
+    **overrides: Any,
 ) -> Result:
     """Train and score one experiment, or resume it if `out` holds its beginning.
 
     `config` is a YAML file, a preset's name or a dict. Overrides may be written `train={"lr": 0.1}`,
     `train__lr=0.1` or `**{"train.lr": 0.1}`. `stream=FOLDER` reuses a saved stream.
     `fresh` sets aside a run that is in the folder, and starts again.
+    `start_from` is a finished run, whose server and client state the new one takes over.
 
     `method` may be a `Method` or a Flower strategy, and `model` a module, a function that makes one, or a list.
     """
@@ -38,6 +47,7 @@ def run(
 
     resumes = None if fresh or out is None else path(out)
     experiment = prepare(*settings(config, overrides), resumes)  # before torch is imported, so that typos fail fast
+    experiment = starting_from(experiment, start_from)
 
     from hero_flwr.api.progress import runtime
     from hero_flwr.engine import runner
@@ -89,11 +99,28 @@ def report(*folders: Folder, out: Folder) -> list[dict[str, Any]]:
 
 @file_errors()
 def export(run_dir: Folder, out: Folder, *, site: Folder | None = None) -> Path:
-    """Write each client's final model for plain PyTorch. `site` is a deployed site's kit."""
+    """Write each client's final model for plain PyTorch. `site` is a deployed site's kit.
+
+    Where sites have their own data, the server can export the global model without `site`.
+    """
     from hero_flwr.engine.export import export as export_models
 
     export_models(path(run_dir), path(out), None if site is None else path(site))
     return path(out)
+
+
+@file_errors()
+def predict(
+    export_dir: Folder, samples: Any, *, out: Folder | None = None, client: int | None = None, **overrides: Any
+) -> "DataFrame":
+    """A row for each sample, with its `prediction` and each class's probability. `out` is a CSV file for them.
+
+    `samples` is a raw table, a folder of images or a file of arrays, or else a DataFrame or an array. `client` chooses
+    among an export's models. Overrides such as `dataset__delimiter=";"` say how a file is read.
+    """
+    from hero_flwr.engine.prediction import predict as predict_samples
+
+    return predict_samples(path(export_dir), samples, None if out is None else path(out), client, dotted(overrides))
 
 
 def demo(*, out: Folder = "runs/demo", progress: bool = False, **overrides: Any) -> list[Result]:

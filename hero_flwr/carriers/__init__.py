@@ -11,6 +11,7 @@ from hero_flwr.carriers.kinds import (
     Prototypes,
     Samples,
     Sparse,
+    Statistics,
     Weights,
 )
 from hero_flwr.carriers.parcels import Carriers, Parcel, Reply
@@ -29,5 +30,6 @@ __all__ = [
     "Reply",
     "Samples",
     "Sparse",
+    "Statistics",
     "Weights",
 ]

@@ -101,6 +101,11 @@ class Samples(Arrays):
 
 
 @storable
+class Statistics(Arrays):
+    """The counts and sums of each feature, from which sites with their own data agree on its scaling."""
+
+
+@storable
 class Weights(Carrier):
     """The parameters and buffers of a model or of a part, such as a head or a generator."""
 
@@ -303,7 +308,7 @@ class Logits(ClassRows):
 
 KINDS: Mapping[str, type[Carrier]] = {
     kind.__name__: kind
-    for kind in (Arrays, Samples, Weights, AuxiliaryModel, Factored, Sparse, ClassRows, Prototypes, Logits)
+    for kind in (Arrays, Samples, Statistics, Weights, AuxiliaryModel, Factored, Sparse, ClassRows, Prototypes, Logits)
 }
 
 

@@ -17,6 +17,7 @@ from hero_flwr.cli.shared import (
     AsJson,
     Fresh,
     SavedStream,
+    StartFrom,
     interrupted,
     print_results,
     print_table,
@@ -25,7 +26,7 @@ from hero_flwr.cli.shared import (
 )
 from hero_flwr.config.reading import parse_overrides
 from hero_flwr.engine.common.allocator import keep_freed_memory
-from hero_flwr.errors import HeroError, HeroWarning
+from hero_flwr.errors import HeroError, HeroWarning, InputError
 
 MOST_ROWS = 40
 
@@ -55,11 +56,12 @@ def run(
     ] = None,
     stream: SavedStream = None,
     fresh: Fresh = False,
+    start_from: StartFrom = None,
 ) -> None:
     """Train and score one experiment. The same command again resumes it."""
     config, keys = split(arguments)
     with interrupted():
-        result = api.run(config, out=out, progress=True, stream=stream, fresh=fresh, **keys)
+        result = api.run(config, out=out, progress=True, stream=stream, fresh=fresh, start_from=start_from, **keys)
     print_results([result.summary], result.report)
 
 
@@ -130,6 +132,21 @@ def export(
 ) -> None:
     """Write each client's final model for plain PyTorch."""
     print(f"Models: {api.export(run_dir, out, site=site).absolute() / 'manifest.json'}")
+
+
+@app.command()
+def predict(
+    export_dir: Annotated[Path, typer.Argument(help="A folder that `hero export` wrote.")],
+    file: Annotated[Path, typer.Argument(help="A table, a folder of images, or an .npy or .npz file.")],
+    out: Annotated[Path, typer.Option(help="The CSV file for the predictions.")],
+    options: Pairs = None,
+    client: Annotated[int | None, typer.Option(help="Whose model to use, if the clients' differ.")] = None,
+) -> None:
+    """Name each sample's class, with probabilities. KEY=VALUE says how to read a table, as in dataset.decimal=comma."""
+    if (given := split(options))[0]:
+        raise InputError(f"{given[0]} is neither an option nor KEY=VALUE. Give one file or folder of samples.")
+    rows = api.predict(export_dir, file, out=out, client=client, **given[1])
+    print(f"{len(rows):,} predictions: {out.absolute()}")
 
 
 @app.command()

@@ -27,6 +27,9 @@ Arguments = Annotated[
 ]
 SavedStream = Annotated[Path | None, typer.Option("--stream", help="Reuse a stream that `hero stream` saved.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Set the old results aside, and start again.")]
+StartFrom = Annotated[
+    Path | None, typer.Option("--from", metavar="RUN_DIR", help="Start from the state of this finished run.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -44,10 +47,12 @@ def split(arguments: Sequence[str] | None) -> tuple[str | None, Keys]:
         "detach",
         "dry_run",
         "fresh",
+        "from",
+        "start_from",
         "only",
         "skip",
     }:
-        option = f" Use --{key}." if key in ("out", "stream", "fresh") else ""
+        option = f" Use --{key}." if key in ("out", "stream", "fresh", "from") else ""
         raise InputError(f"{key} is not a setting.{option}")
     return config, keys
 

@@ -107,7 +107,7 @@ def _read(source: Source, anchor: bool, within: tuple[Path, ...]) -> Keys:
     if path.resolve() in within or len(within) > MAX_PARENTS:
         raise InputError(f"`extends` leads in a circle, or through over {MAX_PARENTS} files. Remove one.")
     try:
-        content = _parse(_text(path))
+        content = _parse(config_text(path))
         if not isinstance(content, dict):
             raise InputError("it must hold `key: value` lines, such as `seed: 1`.")
         files.check_format(content.get("format", files.FORMAT), "it")
@@ -182,7 +182,7 @@ def _plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _text(path: Path) -> str:
+def config_text(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise InputError("a config may have at most 1 MiB. Give data as dataset.path=FILE.")
     text, _ = decode(path.read_bytes(), errors="replace")  # a comment may be in any encoding

@@ -212,6 +212,11 @@ class FaultSettings(Settings):
 class SitesSettings(Settings):
     labels: list[str] = setting([], "The class names, for sites with their own data that lack some class.")
     domains: list[str] = setting([], "The domain names, likewise.")
+    scaling: Literal["agreed", "site"] | None = added_setting(
+        None,
+        "Whether those sites agree on a table's categories, means and deviations, or each uses its own. "
+        "Default: `agreed`, or what a stored run began with.",
+    )
 
 
 class Config(Settings):

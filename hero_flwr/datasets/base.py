@@ -92,6 +92,10 @@ class Dataset:
     """What was subtracted from each feature of a table so that float32 keeps its differences. Empty if nothing was."""
     encodings: Sequence[str] = ()
     """For each of a table's columns that is used, a line that says what it became."""
+    columns: Sequence[Mapping[str, Any]] = ()
+    """The `name` of each of those columns, and its `categories` if it is not a number."""
+    filled: np.ndarray | None = None
+    """A mask of a table's values that were missing. None if there were none."""
 
     @property
     def inputs(self) -> Inputs:

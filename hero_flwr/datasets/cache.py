@@ -19,7 +19,7 @@ from hero_flwr.datasets.io import listed_files
 from hero_flwr.datasets.io.archives import walk_names
 from hero_flwr.errors import InputError
 
-_ARRAYS = ("x", "y", "domains", "clients", "positions", "groups")
+_ARRAYS = ("x", "y", "domains", "clients", "positions", "groups", "filled")
 
 
 def cache_folder() -> Path:

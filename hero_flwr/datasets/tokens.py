@@ -43,6 +43,10 @@ def encode(texts: Sequence[str], columns: Sequence[str], length: int) -> np.ndar
     return x
 
 
+def hashed_vocabulary(size: int) -> list[str]:
+    return [*SPECIALS, *(_BUCKET.format(number) for number in range(size - len(SPECIALS)))]
+
+
 def free_text_set(
     source: Source,
     texts: Sequence[str],
@@ -58,7 +62,7 @@ def free_text_set(
     """
     options, lengths = source.options, np.array([len(tokenize(text)) + 1 for text in texts])
     length = options.length if options.hashed else min(options.length, int(lengths.max()))
-    buckets = [_BUCKET.format(number) for number in range(options.vocabulary - len(SPECIALS)) if options.hashed]
+    buckets = hashed_vocabulary(options.vocabulary)[len(SPECIALS) :] if options.hashed else []
     dataset = text_set(source, texts, y, class_names, is_test, notes, tokenize, length, buckets)
     size, unknown = len(dataset.feature_names), int((dataset.x == _UNKNOWN).sum())
     if not options.hashed:

@@ -31,10 +31,11 @@ out = ""
 _APPS = b"""\
 from pathlib import Path
 
+from hero_flwr.deployment.envelope import around
 from hero_flwr.deployment.submitted import server
 from hero_flwr.engine.apps import client_app
 
-client = client_app(Path(__file__).parent / "job")
+client = around(client_app(Path(__file__).parent / "job"))
 """
 
 

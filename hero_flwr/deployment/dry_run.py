@@ -2,7 +2,7 @@
 
 from hero_flwr import datasets
 from hero_flwr.config.reading import Keys
-from hero_flwr.engine.client.node import own_model
+from hero_flwr.engine.client.own_site import own_model
 from hero_flwr.engine.client.site_file import SiteFile
 from hero_flwr.engine.common.devices import require_device
 from hero_flwr.engine.common.own_data import site_labels

@@ -1,25 +1,29 @@
 """Kits: one folder for the server and one for each site, with all that its machine needs."""
 
+import json
 import os
 import re
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
-
 from hero_flwr import files
 from hero_flwr.config import Settings, setting, validate
+from hero_flwr.config.base import added_setting
 from hero_flwr.config.reading import nest, read
 from hero_flwr.deployment import compose, credentials
 from hero_flwr.errors import InputError
 
 MAX_SITES = 1000
+CHECK_PATH = "/hero/check"
+AUTHORITY = "ca.offline"
+"""The folder beside the kits that holds the certificate authority's key."""
 _SITE_FILE = """\
 format: {format}
 name: "{name}"
-client: {client}  # this site's number in the stream; do not change it
+client: {client}  # this site's number in the federation; do not change it
 server: "{server}"
 
 # Relative paths start at this folder.
@@ -30,6 +34,14 @@ dataset:
 model:
   # name: cnn  # this site's own architecture, or file.py:factory
   # weights: start.safetensors
+
+# What this site runs, and what may leave it. ledger.csv lists all that has left.
+allow:
+  code: {code}  # the digests of outside code; `hero deploy approve` adds one
+  # methods: [fedavg, fedproto]
+  # carriers: [Weights, Prototypes, Statistics]
+  # min_group: 5  # the fewest samples behind a figure for one class, category or task
+  error_text: {error_text}  # whether the server gets an error's whole text, which may quote the data
 """
 
 
@@ -41,6 +53,7 @@ class ServerFile(Settings):
     )
     data: Literal["own", "shared"] = setting("own", "Whether sites have their own data, or shards of one dataset.")
     sites: list[str] = setting(..., "The sites' names, in the order of their client numbers.")
+    revoked: list[str] = added_setting([], "Those of them that may no longer connect.")
 
 
 @dataclass(frozen=True)
@@ -69,6 +82,14 @@ class ServerKit:
     def work(self) -> Path:
         """What the running server writes: its lock, log and byte counters."""
         return self.folder / "work"
+
+    @property
+    def members(self) -> list[int]:
+        """The numbers of the sites that are not revoked."""
+        return [number for number, name in enumerate(self.settings.sites) if name not in self.settings.revoked]
+
+    def names_by_key(self) -> dict[bytes, str]:
+        return dict(zip(self.public_keys(), self.settings.sites, strict=True))
 
     def public_keys(self) -> list[bytes]:
         return [
@@ -107,12 +128,12 @@ def site_names(sites: int | Sequence[str]) -> list[str]:
 def write_kits(
     folder: Path, address: str, sites: int | Sequence[str], shared_data: bool, days: int, **site_values: Any
 ) -> None:
-    """`site_values` may give every site's `state` and data `path`."""
+    """`site_values` may give every site's `state`, data `path`, allowed `code` and `error_text`."""
     (host, port), names = split_address(address), site_names(sites)
-    if not 1 <= days <= 36_500:
-        raise InputError(f"Certificates last 1 to 36,500 days, not {days}.")
+    require_days(days)
     files.require_empty(folder, "kits")
-    authority, certificate, key = credentials.server_certificates([host, "127.0.0.1"], days)
+    authority = credentials.Authority.new(days)
+    certificate, key = authority.sign_server([host, "127.0.0.1"], days)
     listen = (
         host
         if host in ("127.0.0.1", "::1")
@@ -125,36 +146,53 @@ def write_kits(
     server = ServerFile(address=address, listen=listen, port=port, data="shared" if shared_data else "own", sites=names)
     _write_kit(
         folder / "server",
-        {"ca.crt": authority, "server.crt": certificate, "server.key": key, "compose.yaml": compose.for_server(port)},
+        {
+            "ca.crt": authority.certificate,
+            "server.crt": certificate,
+            "server.key": key,
+            "compose.yaml": compose.for_server(port),
+        },
     )
     files.write_yaml(folder / "server" / "server.yaml", server.model_dump())
-    values = {
-        name: yaml.safe_dump(value, default_style='"', width=10**6).strip()
-        for name, value in site_values.items()
-        if value
-    }
-    what = "this machine's copy of the dataset; null downloads a public one" if shared_data else "this site's own data"
+    write_authority(folder / AUTHORITY, authority)
     for client, name in enumerate(names):
         private = credentials.node_key()
-        defaults = {"state": "state", "path": "null" if shared_data else "data"}
-        text = _SITE_FILE.format(
-            format=files.FORMAT, name=name, client=client, server=address, what=what, **defaults | values
-        )
-        _write_kit(
-            folder / name,
-            {
-                "ca.crt": authority,
-                "node.key": private,
-                "site.yaml": text.encode(),
-                "compose.yaml": compose.for_site(name),
-            },
-        )
+        write_site_kit(folder / name, server, client, authority.certificate, private, **site_values)
         files.write_bytes(folder / "server" / "sites" / f"{name}.pub", credentials.public_key(private))
 
 
+def require_days(days: int) -> None:
+    if not 1 <= days <= 36_500:
+        raise InputError(f"Certificates last 1 to 36,500 days, not {days}.")
+
+
+def write_authority(folder: Path, authority: credentials.Authority) -> None:
+    _write_kit(folder, {"ca.crt": authority.certificate, "ca.key": authority.key})
+
+
+def write_site_kit(
+    folder: Path, server: ServerFile, client: int, authority: bytes, key: bytes | None, **site_values: Any
+) -> None:
+    """Without `key`, the site adds its own."""
+    name, is_shared = server.sites[client], server.data == "shared"
+    what = "this machine's copy of the dataset; null downloads a public one" if is_shared else "this site's own data"
+    values = {"state": "state", "path": "null" if is_shared else "data", "code": "[]", "error_text": "false"}
+    values |= {field: json.dumps(value, ensure_ascii=False) for field, value in site_values.items() if value}
+    text = _SITE_FILE.format(format=files.FORMAT, name=name, client=client, server=server.address, what=what, **values)
+    contents = {"ca.crt": authority, "site.yaml": text.encode(), "compose.yaml": compose.for_site(name)}
+    _write_kit(folder, contents | ({"node.key": key} if key else {}))
+
+
 def _write_kit(folder: Path, contents: dict[str, bytes]) -> None:
-    folder.mkdir(0o700, parents=True)
+    folder.mkdir(0o700, parents=True, exist_ok=True)
     for name, content in contents.items():
-        mode = 0o600 if name.endswith(".key") else 0o644
-        with open(os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(content)
+        write_credential(folder / name, content)
+
+
+def write_credential(path: Path, content: bytes) -> None:
+    """In one step, and a key readable by its owner alone."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
+        file.write(content)
+    os.chmod(file.name, 0o600 if path.suffix == ".key" else 0o644)
+    files.sync(Path(file.name))
+    os.replace(file.name, path)

@@ -15,8 +15,8 @@ from hero_flwr.engine.experiment import Experiment
 from hero_flwr.engine.server.link import Runtime
 from hero_flwr.errors import InputError, RunError
 
-SITE_BYTES = 600 << 20
-"""A SuperNode, its SuperExec and a client process with torch, less the pages that they share."""
+SITE_BYTES = 400 << 20
+"""A site's process with torch, less the pages that sites share."""
 
 
 def run(experiment: Experiment, folder: Path, runtime: Runtime, fresh: bool = False) -> None:
@@ -42,9 +42,11 @@ def run(experiment: Experiment, folder: Path, runtime: Runtime, fresh: bool = Fa
             days=365,
             state=str(folder / "state"),
             path=data,
+            code="any",
+            error_text=True,
         )
         kit, nodes = ServerKit.read(kits), {}
-        runtime.note(f"Starting a SuperLink and {clients} SuperNodes.")
+        runtime.note(f"Starting a SuperLink and {clients} sites.")
         with serving(kit) as superlink:
             try:
                 for number, name in enumerate(kit.settings.sites):

@@ -1,4 +1,4 @@
-"""Flower's programs as child processes that phone nobody and outlive nobody.
+"""Flower's programs, and a site's node, as child processes that phone nobody and outlive nobody.
 
 `python -m hero_flwr.deployment.processes PARENT PROGRAM ARGUMENT...` is how they are started.
 """
@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 
 import psutil
@@ -21,6 +21,7 @@ import psutil
 from hero_flwr import offline
 
 MAX_LOG_BYTES = 20 << 20
+WARM_SITE = "site"
 
 
 def free_port() -> int:
@@ -30,7 +31,7 @@ def free_port() -> int:
 
 
 class Program:
-    """One of Flower's programs, with its files and its log in `work`."""
+    """One of Flower's programs or `WARM_SITE`, with its files and its log in `work`."""
 
     def __init__(
         self, name: str, arguments: Sequence[object], work: Path, variables: Mapping[str, str] | None = None
@@ -64,11 +65,16 @@ class Program:
                 os.truncate(self.log, 0)
         return self._process.poll() is None
 
+    @property
+    def status(self) -> int | None:
+        """Its exit status, once it has ended."""
+        return self._process.poll()
+
     def last_words(self) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-12:])
 
     def stop(self) -> None:
-        """SIGTERM lets a SuperNode sign off, so that it can come back at once."""
+        """SIGTERM lets a node sign off, so that it can come back at once."""
         if self.running():
             self._process.terminate()
         with suppress(psutil.TimeoutExpired):
@@ -109,4 +115,7 @@ def _end_with(parent: int) -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with, args=(int(sys.argv[1]),), daemon=True).start()
     sys.argv = sys.argv[2:]
-    metadata.distribution("flwr").entry_points[sys.argv[0]].load()()
+    if sys.argv[0] == WARM_SITE:
+        import_module("hero_flwr.deployment.warm_site").main()
+    else:
+        metadata.distribution("flwr").entry_points[sys.argv[0]].load()()

@@ -2,17 +2,19 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import httpx
 
-from hero_flwr import files
+from hero_flwr import files, integrity
 from hero_flwr.config.reading import Keys
 from hero_flwr.deployment import server
 from hero_flwr.deployment.bundle import bundle
 from hero_flwr.deployment.kits import ServerKit
 from hero_flwr.engine import runner
+from hero_flwr.engine.common.job import members
 from hero_flwr.engine.experiment import Experiment, prepare, prepare_for_own_data
 from hero_flwr.engine.server.link import Runtime
 from hero_flwr.errors import InputError, RunError
@@ -21,15 +23,30 @@ RESUME = "Finished rounds are saved, and the same command resumes."
 
 
 def experiment_for(kit: ServerKit, keys: Keys, stream: Path | None, resumes: Path | None = None) -> Experiment:
-    """Each of the kit's sites is one client."""
-    count = len(kit.settings.sites)
+    """Each of the kit's sites is one client, unless it is revoked. A run that has begun keeps its sites."""
+    numbers = _members(kit, resumes) if resumes and (resumes / "config.yaml").is_file() else kit.members
+    count = len(numbers)
     if keys.get("stream.clients") not in (None, count):
         raise InputError(f"stream.clients={keys['stream.clients']}, but there are {count} sites. Set it to {count}.")
     if kit.settings.data == "shared":
-        return prepare(keys | {"stream.clients": count}, stream, resumes)
+        return replace(prepare(keys | {"stream.clients": count}, stream, resumes), members=numbers)
     if stream:
         raise InputError("These sites have their own data, so no saved stream can describe it. Drop --stream.")
-    return prepare_for_own_data(keys, count)
+    return replace(prepare_for_own_data(keys, count, resumes), members=numbers)
+
+
+def _members(kit: ServerKit, folder: Path) -> list[int]:
+    integrity.require_intact(folder)
+    return members(files.read(folder / "run.json"), files.read(folder / "config.yaml")["stream"]["clients"])
+
+
+def _require_admitted(kit: ServerKit, experiment: Experiment, folder: Path) -> None:
+    for number in sorted(set(experiment.members) - set(kit.members)):
+        name = kit.settings.sites[number] if number < len(kit.settings.sites) else f"number {number}"
+        raise InputError(
+            f"The run in {folder} needs the site {name}, which this server does not admit. Admit it with "
+            "`hero deploy renew --site`, or start a new run."
+        )
 
 
 def submit(
@@ -39,6 +56,9 @@ def submit(
     folder = folder.absolute()
     with server.control(kit) as api, files.lock(kit.work / "submit.lock", "Another run is being submitted.", 60):
         current = current_run(kit)
+        deadline = time.monotonic() + 30
+        while current and has_ended(current) and api.is_active(int(current["run"])) and time.monotonic() < deadline:
+            time.sleep(0.2)  # its process is still closing
         if current and api.is_active(int(current["run"])):
             if fresh or current["out"] != str(folder):
                 raise InputError(f"The server is busy with {current['out']}. Wait, or end it with `hero deploy stop`.")
@@ -48,6 +68,7 @@ def submit(
             if runner.is_finished(job):
                 runner.conclude(job)
                 return False
+            _require_admitted(kit, experiment, folder)
             (folder / "status.json").unlink(missing_ok=True)
             app = bundle(job)
         files.write_json(
@@ -61,6 +82,17 @@ def current_run(kit: ServerKit) -> dict[str, Any] | None:
     return files.read(kit.work / "current.json") if (kit.work / "current.json").exists() else None
 
 
+def status_of(current: dict[str, Any]) -> dict[str, Any]:
+    """What the run's ServerApp has published."""
+    path = Path(current["out"], "status.json")
+    status = files.read(path) if path.exists() else {}
+    return status if status.get("run") == current["run"] else {"state": "starting", "notes": [], "progress": None}
+
+
+def has_ended(current: dict[str, Any]) -> bool:
+    return status_of(current)["state"] in ("done", "failed")
+
+
 def follow(kit: ServerKit, runtime: Runtime, watch: Callable[[], None] = lambda: None) -> Path:
     """Wait for the last submitted run, and raise what it raised. `watch` is called about once a second."""
     current = current_run(kit)
@@ -68,8 +100,7 @@ def follow(kit: ServerKit, runtime: Runtime, watch: Callable[[], None] = lambda:
         raise InputError("No run has been submitted to this server. Start one with `hero deploy submit`.")
     folder, noted, shown, active = Path(current["out"]), 0, None, True
     while True:
-        status = files.read(folder / "status.json") if (folder / "status.json").exists() else {}
-        status = status if status.get("run") == current["run"] else {"state": "starting", "notes": [], "progress": None}
+        status = status_of(current)
         for text in status["notes"][noted:]:
             runtime.note(text)
         if status["progress"] not in (None, shown):
@@ -84,8 +115,8 @@ def follow(kit: ServerKit, runtime: Runtime, watch: Callable[[], None] = lambda:
                 f"The run was stopped, or the server ended under it; see {kit.work / 'flower-superlink.log'}. {RESUME}"
             )
         watch()
-        time.sleep(0.7)
-        active = _is_active(kit, int(current["run"]))
+        time.sleep(0.5)
+        active = is_active(kit, int(current["run"]))
 
 
 def stop(kit: ServerKit) -> Path:
@@ -97,7 +128,7 @@ def stop(kit: ServerKit) -> Path:
     return Path(current["out"])
 
 
-def _is_active(kit: ServerKit, run: int) -> bool:
+def is_active(kit: ServerKit, run: int) -> bool:
     try:
         with server.control(kit) as api:
             return api.is_active(run)

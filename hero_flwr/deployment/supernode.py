@@ -1,4 +1,4 @@
-"""A site's machine: checks that name what is wrong, and a SuperNode that is kept connected."""
+"""A site's machine: checks that name what is wrong, and a node that is kept connected."""
 
 import ssl
 import tempfile
@@ -10,9 +10,8 @@ from typing import Any
 import httpx
 
 from hero_flwr.deployment import credentials
-from hero_flwr.deployment.gateway import CHECK_PATH
-from hero_flwr.deployment.kits import require_files, split_address
-from hero_flwr.deployment.processes import Program, free_port
+from hero_flwr.deployment.kits import CHECK_PATH, require_files, split_address
+from hero_flwr.deployment.processes import WARM_SITE, Program, free_port
 from hero_flwr.engine.client.site_file import SiteFile, read_site_file
 from hero_flwr.engine.common.job import require_same_versions
 from hero_flwr.errors import InputError, RunError
@@ -21,6 +20,8 @@ AHEAD_SECONDS, BEHIND_SECONDS = 5, 300
 """How far a site's clock may be from the server's before Flower rejects its signatures."""
 STALE_SECONDS = 90
 """A SuperLink takes up to a minute to notice that a node was killed, and refuses its key until then."""
+JOIN_FAILED = "Failed to initialize the connection"
+"""Flower's words, which our own node uses too."""
 
 
 class Unreachable(RunError):
@@ -60,8 +61,8 @@ def check_server(kit: Path, site: SiteFile) -> dict[str, Any]:
         raise InputError(f"The server at {site.server} is not trusted: {_certificate_problem(str(error))}") from None
     if reply.status_code == 401:
         raise InputError(
-            f"The server does not know the key {kit / 'node.key'}. Use the kit that `hero deploy init` wrote for "
-            "this site together with the server's."
+            f"The server does not know the key {kit / 'node.key'}, or has revoked it. Use the kit that was "
+            "written for this site, or ask the server's operator to admit the key."
         )
     if reply.status_code != 200:
         raise InputError(f"{site.server} is not the port of `hero deploy server`. Check `server` in site.yaml.")
@@ -80,11 +81,21 @@ def _certificate_problem(reason: str) -> str:
     if "mismatch" in reason:
         return "its certificate is for another host. Use the address that `hero deploy init` was given."
     if "expired" in reason or "not yet valid" in reason:
-        return "its certificate is out of date. Check this clock, or make new kits with `hero deploy init`."
-    return "the CA in this kit's ca.crt did not sign its certificate. Use kits from one `hero deploy init`."
+        return "its certificate is out of date. Check this clock, or have the server run `hero deploy renew`."
+    return "the CA in this kit's ca.crt did not sign its certificate. Get the federation's current ca.crt."
 
 
-def start_node(kit: Path, site: SiteFile, patience: float, variables: Mapping[str, str] | None = None) -> Program:
+def start_node(
+    kit: Path, site: SiteFile, patience: float, variables: Mapping[str, str] | None = None, stock: bool = False
+) -> Program:
+    """With `stock` it is Flower's own SuperNode, which starts a process for every message."""
+    if not stock:
+        return Program(WARM_SITE, [kit, patience], kit / "work", variables)
+    if site.allow.code != "any":
+        raise InputError(
+            "A stock SuperNode runs whatever the server sends, so it cannot keep to allow.code. "
+            f"Drop --stock, or set allow.code to any in {kit / 'site.yaml'}."
+        )
     path = str(kit / "site.yaml")
     if any(character in path for character in "\"'\\"):
         raise InputError(f"Flower cannot pass on the path {kit}. Move the kit to one without quotes or backslashes.")
@@ -96,12 +107,14 @@ def start_node(kit: Path, site: SiteFile, patience: float, variables: Mapping[st
     return Program("flower-supernode", arguments, kit / "work", variables)
 
 
-def keep_connected(kit: Path, site: SiteFile, patience: float, note: Callable[[str], None]) -> None:
-    """Run the SuperNode until interrupted. It ends when the server restarts, and is then started again."""
+def keep_connected(
+    kit: Path, site: SiteFile, patience: float, note: Callable[[str], None], stock: bool = False
+) -> None:
+    """Run the node until interrupted, and start it again whenever it ends."""
     failing_since = None
     while True:
-        _await_server(kit, site, patience, note)
-        started, node = time.monotonic(), start_node(kit, site, patience)
+        await_server(kit, site, patience, note)
+        started, node = time.monotonic(), start_node(kit, site, patience, stock=stock)
         try:
             if failing_since is None:
                 note(f"{site.name} is connecting to {site.server}. Its log is {node.log}.")
@@ -109,18 +122,20 @@ def keep_connected(kit: Path, site: SiteFile, patience: float, note: Callable[[s
                 time.sleep(0.5)
         finally:
             node.stop()
-        if "Failed to initialize the connection" not in node.last_words() and time.monotonic() - started > 10:
+        last_words = node.last_words().splitlines()[-12 if stock else -2 :]
+        has_joined = not any(JOIN_FAILED in line for line in last_words)
+        if has_joined and (time.monotonic() - started > 10 or (node.status == 0 and not stock)):
             failing_since = None
-            note("The connection has ended, so the SuperNode is started again.")
+            note("The node has ended, and is started again.")
         elif time.monotonic() - (failing_since := failing_since or started) > STALE_SECONDS:
             raise RunError(
-                f"The SuperNode could not join for {STALE_SECONDS} s. If this kit also runs on another machine, "
+                f"The node could not join for {STALE_SECONDS} s. If this kit also runs on another machine, "
                 f"stop it there. The log {node.log} ends:\n{node.last_words()}"
             )
-        time.sleep(1)
+        time.sleep(1 if failing_since else 0.1)
 
 
-def _await_server(kit: Path, site: SiteFile, patience: float, note: Callable[[str], None]) -> None:
+def await_server(kit: Path, site: SiteFile, patience: float, note: Callable[[str], None]) -> None:
     deadline, noted = time.monotonic() + patience, False
     while True:
         try:

@@ -15,7 +15,8 @@ from hero_flwr.engine.common.folder import model_form_in
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.protocol import Description
 from hero_flwr.engine.experiment import Experiment, method_settings
-from hero_flwr.engine.server import compatibility, rounds
+from hero_flwr.engine.server import compatibility, inheritance, rounds
+from hero_flwr.engine.server.journal import checkpoint_file
 from hero_flwr.errors import InputError
 from hero_flwr.methods import method_for
 from hero_flwr.models.assignment import MODEL_FORM
@@ -31,13 +32,18 @@ def dry_run(experiment: Experiment, folder: Path, fresh: bool = False) -> tuple[
         return [], 0
     for name in config.mods:
         mod_for(name)
-    form = MODEL_FORM if fresh else model_form_in(folder)
-    job = Job(folder, uuid.uuid4().hex, False, config, method, method_settings(method, config), model_form=form)
+    form, origin = MODEL_FORM if fresh else model_form_in(folder), experiment.origin
+    form = min(form, model_form_in(Path(origin.folder))) if origin else form
+    settings = method_settings(method, config)
+    job = Job(folder, uuid.uuid4().hex, False, config, method, settings, model_form=form, origin=origin)
+    dataset = job.preprocessed(dataset)
     views = (ClientStream(dataset, stream.plan, stream.shards, client) for client in range(stream.plan.clients))
     try:
         sites = [Site(job, view, folder).describe() for view in views]
         compatibility.check(job, sites)
         strategy = rounds.make_strategy(job, stream.plan, sites, None)[0]
+        if origin and (fresh or not checkpoint_file(folder).exists()):
+            inheritance.inherited(job, strategy, sites)
     except Exception as error:
         if cause := too_large(error, config):
             raise InputError(f"The run cannot start: {cause}.") from None

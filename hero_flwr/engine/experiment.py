@@ -7,16 +7,38 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, ConfigDict, Field
+
 from hero_flwr import datasets, files, lookup, streams, user_code
 from hero_flwr.config import Config, Settings, StreamSettings, validate
 from hero_flwr.config.identity import content_name
 from hero_flwr.config.reading import SWEEP_SECTIONS, Keys, flatten, method_part, nest
 from hero_flwr.config.sections import MethodChoice
 from hero_flwr.datasets import Dataset
+from hero_flwr.datasets.preprocessing import Preprocessing
 from hero_flwr.engine.provenance import Provenance
 from hero_flwr.errors import InputError, suggest
 from hero_flwr.methods import Method, method_for, methods
 from hero_flwr.streams import Stream, indices
+
+
+class Origin(BaseModel):
+    """The finished run that a new one starts from, as the new one's run.json has it under `from`."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+    folder: str
+    id: str = Field(pattern=r"^[0-9a-zA-Z]+$")
+    round: int
+    settings: str
+    """A digest of what decided its results, except for the seed."""
+    classes: list[str]
+    clients: dict[int, tuple[int, int]]
+    """For each client that took part in it, the number that it had and the version of its last state."""
+    preprocessing: Preprocessing | None = None
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any]) -> "Origin | None":
+        return cls.model_validate(record["from"]) if "from" in record else None
 
 
 @dataclass(frozen=True)
@@ -33,6 +55,11 @@ class Experiment:
     """For each key that a sweep chose, how it was chosen."""
     provenance: Provenance | None = None
     """The user's code. If it is None, the run reads it as it starts."""
+    members: Sequence[int] = ()
+    """In a deployment, the number in each client's kit."""
+    start_from: Path | None = None
+    """The folder of a finished run whose state this one takes over. The runner makes `origin` of it."""
+    origin: Origin | None = None
 
 
 def method_settings(method: Method, config: Config) -> Settings:
@@ -116,7 +143,7 @@ def stream_settings(config: Config, dataset: Dataset) -> StreamSettings:
     return streams.resolve(config.stream, dataset, datasets.reader_for(config.dataset.name).scenario)
 
 
-def prepare_for_own_data(keys: Keys, clients: int) -> Experiment:
+def prepare_for_own_data(keys: Keys, clients: int, resumes: Path | None = None) -> Experiment:
     """The same settings for sites that each bring their data. The server reads none, so it deals none."""
     config = resolve_method(keys)
     if config.eval.global_test:
@@ -127,7 +154,16 @@ def prepare_for_own_data(keys: Keys, clients: int) -> Experiment:
         raise InputError("stream.indices deals a shared dataset, and these sites have their own data. Unset it.")
     stream = config.stream.model_copy(update={"clients": clients, "partition": "natural", "pooled": False})
     origin = config.dataset.model_copy(update={"name": lookup.anchored(config.dataset.name), "path": None})
-    return Experiment(config.model_copy(update={"dataset": origin, "stream": stream}), frozenset(keys))
+    scaling = config.sites.scaling or _stored_scaling(resumes)
+    sites = config.sites.model_copy(update={"scaling": "agreed" if scaling == "agreed" else None})
+    return Experiment(config.model_copy(update={"dataset": origin, "stream": stream, "sites": sites}), frozenset(keys))
+
+
+def _stored_scaling(run: Path | None) -> str:
+    """A run records only `agreed`, since those that were stored before the setting existed scaled by site."""
+    if run and (run / "config.yaml").is_file():
+        return str(files.read(run / "config.yaml").get("sites", {}).get("scaling", "site"))
+    return "agreed"
 
 
 def _over_saved(keys: Keys, stream: Stream) -> Keys:
@@ -150,6 +186,6 @@ def require_same_data(stream: Stream, dataset: Dataset) -> None:
         raise InputError(
             f"The data is not what the stream was made from: its fingerprint is {dataset.fingerprint}, not "
             f"{stream.fingerprint}. Point dataset.path at the same {stream.dataset.name} files."
-        )
+        ).shareable()
     if any(len(part.indices) and part.indices.max() >= len(dataset.y) for part in stream.shards.values()):
         raise InputError("The stream's client_shards.json names samples that the data lacks. Restore it.")

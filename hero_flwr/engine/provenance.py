@@ -83,7 +83,7 @@ def capture(config: Config, inputs: bool = True) -> Provenance:
         for root in roots:
             code |= user_code.code_of(root)
         own = {
-            key: (value, _file_digest(Path(value)))
+            key: (value, file_digest(Path(value)))
             for key, value in keys.items()
             if inputs and key.startswith(_INPUTS) and isinstance(value, str) and Path(value).is_file()
         }
@@ -114,7 +114,7 @@ def _roots_of(reference: str, names_code: bool) -> Iterator[str]:
         yield from _roots_of(half, True) if isinstance(half, str) else ()
 
 
-def _file_digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 

@@ -18,9 +18,11 @@ from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.protocol import Description
 from hero_flwr.engine.dry_run import dry_run, require_room
 from hero_flwr.engine.experiment import Experiment
+from hero_flwr.engine.more_rounds import allow_more_rounds
 from hero_flwr.engine.server.journal import checkpoint_file, read_sites
 from hero_flwr.engine.server.link import Runtime
 from hero_flwr.engine.server.tensorboard_log import Board, require_tensorboard
+from hero_flwr.engine.starting_from import with_origin
 from hero_flwr.engine.state_files import prune_states, require_whole_state
 from hero_flwr.errors import HeroWarning, InputError
 from hero_flwr.methods import method_for
@@ -75,7 +77,7 @@ def opened(experiment: Experiment, folder: Path, fresh: bool = False, note: Note
     With `fresh`, a run that is there is set aside first, but only once the new one has passed its checks.
     """
     require_tensorboard(experiment.config.engine)
-    experiment = _completed(experiment)
+    experiment = with_origin(_completed(experiment), folder, fresh)
     assert experiment.provenance
     if fresh:  # a file may read other files as it is imported
         forget(experiment.provenance.code, only_ours=True)
@@ -86,6 +88,8 @@ def opened(experiment: Experiment, folder: Path, fresh: bool = False, note: Note
             warnings.warn(text, HeroWarning, stacklevel=1)
         if fresh and (moved := set_aside(folder, experiment)):
             note(f"The earlier run is now in {moved}.")
+        if moved := allow_more_rounds(experiment, folder):
+            note(f"The run is continued. Its earlier results are now in {moved}.")
         with locked(folder):
             has_checkpoint = checkpoint_file(folder).exists()
             if not has_checkpoint:

@@ -78,7 +78,17 @@ def find(roots: Sequence[Path]) -> list[Entry]:
             raise InputError(f"{root} holds no finished run. Name the --out of a run, or a folder of such runs.")
     finished = {folder: _finished(folder) for folder in dict.fromkeys(folders)}
     jobs = [job for sweep in dict.fromkeys(sweeps) for job in _unfinished(sweep, finished)]
-    return model_forms.told_apart(code_versions.told_apart([*finished.values(), *jobs]))
+    return _with_origins(model_forms.told_apart(code_versions.told_apart([*finished.values(), *jobs])))
+
+
+def _with_origins(entries: list[Entry]) -> list[Entry]:
+    """Runs that start from different earlier ones get the key `model.from`, and so are not averaged together."""
+    origins = [entry.run.record.get("from", {}).get("settings", "")[:8] if entry.run else "" for entry in entries]
+    if len(set(origins)) < 2:
+        return entries
+    return [
+        replace(e, keys=e.keys | {"model.from": mark or "scratch"}) for e, mark in zip(entries, origins, strict=True)
+    ]
 
 
 def _finished(folder: Path) -> Entry:

@@ -1,5 +1,6 @@
 """Three sites with their own images and models, over a real SuperLink. The tests share one federation."""
 
+import json
 import shutil
 import signal
 import socket
@@ -37,7 +38,7 @@ def federation(tmp_path_factory):
     digits = datasets.load(DatasetSettings())
     with Federation(tmp_path_factory.mktemp("hospitals") / "kits", list(MODELS)) as made:
         for number, (name, model) in enumerate(MODELS.items()):
-            made.edit_site(name, model={"name": model})
+            made.edit_site(name, model={"name": model}, allow={"code": "any", "error_text": name == "north"})
             for digit, label in enumerate(["zero", "one", "two", "three"]):
                 (made.folder / name / "data" / label).mkdir(parents=True)
                 for index in np.flatnonzero(digits.y == digit)[number::12]:
@@ -69,8 +70,9 @@ def test_a_site_checks_itself(federation):
 def test_a_wrong_ca_or_an_unregistered_key_is_named(kit, tmp_path, file, message):
     other = hero_flwr.deploy.init(tmp_path / "other", server="127.0.0.1:1", sites=1)
     shutil.copy(other / "site-0" / file, kit / file)
-    for command in ("check", "site"):
-        assert message in hero("deploy", command, kit, status=2, timeout=120).stderr
+    for command in (hero_flwr.deploy.check, hero_flwr.deploy.site):
+        with pytest.raises(InputError, match=message):
+            command(kit)
 
 
 def test_a_closed_port_is_named_after_a_bounded_wait(federation, kit):
@@ -139,19 +141,21 @@ def test_a_slow_and_a_raising_site_are_shown_and_a_quorum_goes_on(federation, tm
     assert "client 1 (site north) is left out of this exchange. It failed: ZeroDivisionError" in printed
     assert 'raise ZeroDivisionError("a bug in the method")' in printed
     assert "client 2 (site west) is left out of this exchange. It did not reply" in printed
-    assert pd.read_csv(out / "traffic.csv").query("phase == 'train' and direction == 'up'")["client"].tolist() == [0]
+    assert pd.read_csv(out / "traffic.csv").query("phase == 'train' and direction == 'up'")["client"].tolist() == [1, 0]
     assert "ZeroDivisionError" in (out / "report.html").read_text()
 
 
 def test_a_site_restarts_and_then_the_server_does(federation, tmp_path):
     out = tmp_path / "run"
-    command = [*pairs(EXPERIMENT | OWN_FILES), "faults.policy=wait", "--out", out]
+    longer = EXPERIMENT | {"stream.rounds": 6}
+    command = [*pairs(longer | OWN_FILES), "faults.policy=wait", "--out", out]
     submitted = federation.submit(*command)
-    wait_until(lambda: rounds_done(out) == 0, submitted)
+    wait_until(lambda: rounds_done(out) >= 0, submitted)
     federation.stop("north")
     wait_until(lambda: "lost" in events(out), submitted)
+    done = rounds_done(out)
     federation.start("north")
-    wait_until(lambda: rounds_done(out) == 1, submitted)
+    wait_until(lambda: rounds_done(out) > done, submitted)
     federation.stop("server", signal.SIGKILL)
     printed = federation.finish(submitted, status=1)
     assert "client 1 (site north)" in printed
@@ -164,7 +168,7 @@ def test_a_site_restarts_and_then_the_server_does(federation, tmp_path):
         "dataset.path": federation.folder,
         "engine.name": "inprocess",
     }
-    simulated = hero_flwr.run(EXPERIMENT | pooled, model=list(MODELS.values()), out=tmp_path / "simulated").folder
+    simulated = hero_flwr.run(longer | pooled, model=list(MODELS.values()), out=tmp_path / "simulated").folder
     assert (out / "scores.csv").read_text() == (simulated / "scores.csv").read_text()
     for client, name in enumerate(MODELS):
         state = client_states(out, federation.folder / name / "state", [client])[client]
@@ -175,12 +179,71 @@ def test_a_site_restarts_and_then_the_server_does(federation, tmp_path):
     assert (tmp_path / "models" / "client-1.pt2").exists()
 
 
+def ledger(path, run):
+    return (
+        pd.read_csv(path)
+        .query("run == @run")
+        .drop(columns="time")
+        .sort_values("site", kind="stable")
+        .to_csv(index=False)
+    )
+
+
+def test_a_site_is_added_refuses_code_and_another_is_revoked_while_the_server_runs(federation, tmp_path):
+    server, south, out = federation.folder / "server", federation.folder / "south", tmp_path / "run"
+    public = hero_flwr.deploy.key(south)
+    hero("deploy", "add-site", server, "south", "--public-key", public, "--out", tmp_path / "for-south")
+    shutil.copytree(tmp_path / "for-south", south, dirs_exist_ok=True)
+    shutil.copytree(federation.folder / "north" / "data", south / "data")
+    federation.start("south")
+    hero_flwr.deploy.revoke(server, "north")
+    try:
+        assert federation.processes.pop("north").wait(120) == 2
+        assert "has revoked it" in (federation.folder / "north.log").read_text()
+        keys = EXPERIMENT | OWN_FILES
+        with pytest.raises(InputError, match=r"client 2 \(site south\).*not approved the outside code own_method"):
+            hero_flwr.deploy.submit(server, keys, out=out)
+        hero_flwr.deploy.approve(south, hero_flwr.deploy.approve(south)[0]["digest"])
+        result = hero_flwr.deploy.submit(server, keys, out=out)
+        status = json.loads(hero("deploy", "status", server, "--json").stdout)
+        assert [site["state"] for site in status["sites"]] == ["connected", "revoked", "connected", "connected"]
+        assert status["run"] == {"folder": str(out), "state": "done", "round": 2, "rounds": 2, "error": None}
+        assert set(result.scores["client"]) == set(result.table("wire")["client"]) == {0, 1, 2}
+        run = json.loads((out / "run.json").read_text())["id"]
+        assert ledger(south / "ledger.csv", run).partition("\n")[2] in ledger(out / "ledger.csv", run)
+        assert "Prototypes" in ledger(south / "ledger.csv", run)
+    finally:
+        hero_flwr.deploy.revoke(server, "south")
+        federation.processes.pop("south").wait(120)
+        hero_flwr.deploy.renew(
+            server, site="north", public_key=hero_flwr.deploy.key(federation.folder / "north", replace=True)
+        )
+        federation.start("north")
+
+
+@pytest.mark.exhaustive
+def test_a_stock_supernode_serves_beside_warm_sites(federation, tmp_path):
+    federation.stop("east")
+    federation.start("east", "--stock")
+    keys = OWN_FILES | {"method.name": "fd", "stream.tasks": 1, "stream.rounds": 1, "sites.scaling": "site"}
+    try:
+        mixed = hero_flwr.deploy.submit(federation.folder / "server", keys, out=tmp_path / "mixed")
+    finally:
+        federation.stop("east")
+        federation.start("east")
+    assert "Sent successfully" in (federation.folder / "east" / "work" / "flower-supernode.log").read_text()
+    assert mixed.scores.equals(
+        hero_flwr.deploy.submit(federation.folder / "server", keys, out=tmp_path / "warm").scores
+    )
+
+
+@pytest.mark.exhaustive
 def test_two_of_three_sites_are_not_waited_for_without_end(federation, tmp_path):
     federation.stop("west")
     try:
-        with pytest.raises(RunError, match=r"joined within 20 s\. Missing: .*client 2 \(site west\)\. Start"):
+        with pytest.raises(RunError, match=r"joined within 5 s\. Missing: .*client 2 \(site west\)\. Start"):
             hero_flwr.deploy.submit(
-                federation.folder / "server", EXPERIMENT | OWN_FILES, faults__join_timeout=20, out=tmp_path / "run"
+                federation.folder / "server", EXPERIMENT | OWN_FILES, faults__join_timeout=5, out=tmp_path / "run"
             )
     finally:
         federation.start("west")

@@ -26,18 +26,19 @@ def kits(tmp_path_factory):
 def test_each_kit_holds_only_its_own_secret(kits):
     secrets = [path for path in kits.rglob("*") if path.is_file() and b"PRIVATE KEY" in path.read_bytes()]
     assert sorted(str(path.relative_to(kits)) for path in secrets) == [
+        "ca.offline/ca.key",
         "server/server.key",
         *(f"site-{k}/node.key" for k in range(3)),
     ]
     assert {(path.stat().st_mode & 0o777, path.parent.stat().st_mode & 0o777) for path in secrets} == {(0o600, 0o700)}
-    assert len({path.read_bytes() for path in secrets}) == 4
+    assert len({path.read_bytes() for path in secrets}) == 5
     site = read_site_file(kits / "site-2" / "site.yaml")
     assert (site.client, site.server, site.state) == (2, "server:9092", str(kits / "site-2" / "state"))
 
 
 def test_the_compose_files_agree_on_the_commands_that_the_other_tests_run(kits):
-    assert {name for name in COMPOSE if name != "init"} == {path.name for path in kits.iterdir()}
-    for kit in kits.iterdir():
+    assert {name for name in COMPOSE if name != "init"} == {path.name for path in kits.glob("s*")}
+    for kit in kits.glob("s*"):
         own = yaml.safe_load((kit / "compose.yaml").read_text())["services"][kit.name]
         assert (COMPOSE[kit.name]["command"], COMPOSE[kit.name]["user"]) == (own["command"], own["user"])
         assert COMPOSE[kit.name]["volumes"] == [f"./kits/{kit.name}:/kit"]
@@ -54,7 +55,10 @@ def test_the_images_copy_what_exists_and_do_not_run_as_root():
     text = (ROOT / "docker" / "Dockerfile").read_text()
     stages = dict(re.findall(r"(?ms)^FROM \S+ AS (\w+)$(.*?)(?=^FROM|\Z)", text))
     assert [re.findall(r"(?m)^USER (.*)", stages[name]) for name in ("cpu", "cuda")] == [["1000"]] * 2
-    sources = {word for line in re.findall(r"(?m)^COPY (.*)", text) for word in line.split()[:-1]}
+    assert all(
+        stages[name].index("-r requirements.txt") < stages[name].index("--from=wheel") for name in ("cpu", "cuda")
+    )
+    sources = {word for line in re.findall(r"(?m)^COPY (?!--from)(.*)", text) for word in line.split()[:-1]}
     assert all((ROOT / source).exists() for source in sources)
     assert sources == set(re.findall(r"(?m)^!(.*)", (ROOT / "docker" / "Dockerfile.dockerignore").read_text()))
 

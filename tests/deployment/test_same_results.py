@@ -1,14 +1,11 @@
 """A deployment gives the simulation's results, and counts the bytes that the network carries."""
 
 import json
-import os
-import shutil
-import subprocess
 
 import pandas as pd
 import psutil
 import pytest
-from federation import Federation
+from federation import Federation, ip
 from support import QUICK, outcome, pairs, rounds_done, running, start_hero, survivors, wait_until
 
 import hero_flwr
@@ -30,7 +27,7 @@ def test_deploy_local_equals_simulation_and_leaves_nothing_running(run, tmp_path
     process = start_hero("deploy", "local", *pairs(keys), "--out", out)
     wait_until(lambda: rounds_done(out) >= 1, process)
     family = psutil.Process(process.pid).children(recursive=True)
-    assert len(running(family, "flower-supernode")) == 2
+    assert len(running(family, "/site-")) == 2
     assert process.wait(600) == 0, process.stderr.read()
     assert not survivors(family, 1)
 
@@ -40,42 +37,11 @@ def test_deploy_local_equals_simulation_and_leaves_nothing_running(run, tmp_path
     assert {path.name for path in out.iterdir()} == {path.name for path in simulated.iterdir()} | {
         "wire.csv",
         "status.json",
+        "ledger.csv",
     }
     result = hero_flwr.Result(out)
     assert result.wire_bytes_up > result.serialized_bytes_up > result.payload_bytes_up > 0
     assert 'class="wire"' in result.report.read_text()
-
-
-def ip(*arguments):
-    return subprocess.run(["ip", *arguments], check=True, capture_output=True, text=True).stdout
-
-
-@pytest.fixture
-def hosts():
-    """Three network namespaces. Each site has one cable, to the server, and no route to anything else."""
-    names = {host: f"hero{os.getpid()}-{host}" for host in ("server", "site-0", "site-1")}
-    if (
-        os.geteuid()
-        or not shutil.which("ip")
-        or subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode
-    ):
-        pytest.skip("needs root and iproute2")
-    try:
-        for name in names.values():
-            ip("netns", "add", name)
-            ip("-n", name, "link", "set", "lo", "up")
-        ip("-n", names["server"], "address", "add", "10.77.9.1/32", "dev", "lo")
-        for number in range(2):
-            server, site, cable = names["server"], names[f"site-{number}"], f"to{number}"
-            ip("-n", server, "link", "add", cable, "type", "veth", "peer", "name", "eth0", "netns", site)
-            for name, device, end in ((server, cable, 1), (site, "eth0", 2)):
-                ip("-n", name, "address", "add", f"10.77.{number}.{end}/24", "dev", device)
-                ip("-n", name, "link", "set", device, "up")
-            ip("-n", site, "route", "add", "10.77.9.1/32", "via", f"10.77.{number}.1")
-        yield names
-    finally:
-        for name in names.values():
-            subprocess.run(["ip", "netns", "delete", name], capture_output=True)
 
 
 def tcp_bytes(namespace):
@@ -94,8 +60,8 @@ def test_fedavg_across_namespaces_equals_simulation_and_the_interfaces_count(run
     ) as federation:
         for host in hosts:
             federation.start(host)
-        logs = [federation.folder / f"site-{k}/work/flower-supernode.log" for k in range(2)]
-        wait_until(lambda: all(log.exists() and "SuperNode ID" in log.read_text() for log in logs))
+        logs = [federation.folder / f"site-{k}/work/site.log" for k in range(2)]
+        wait_until(lambda: all(log.exists() and "Connected as node" in log.read_text() for log in logs))
         before = [tcp_bytes(hosts[f"site-{k}"]) for k in range(2)]
         federation.finish(federation.submit(*pairs(keys), "--out", out))
         after = [tcp_bytes(hosts[f"site-{k}"]) for k in range(2)]

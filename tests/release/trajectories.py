@@ -37,6 +37,8 @@ PREDICTIONS = 2
 LOOSER = {("fedgen", "server generator"): 0.5, ("mfcl", "server teacher_carriers"): 0.01, ("fedktl", "server"): 0.01}
 """Tolerances for networks in which a bias precedes a BatchNorm, so that Adam moves it by rounding noise. What these
 networks compute also shows in the losses, which have the usual tolerance."""
+LOOSER |= {("motion", "server"): 0.01, ("motion", "diagnostic moved_share"): 0.02}
+"""MOTION keeps the coordinates above a quantile, and processors round differently at that edge."""
 
 
 def rows(folder, log):
@@ -85,7 +87,7 @@ def allowance(name, title, recorded):
             return PREDICTIONS
         case "server":
             return LOOSER.get((name, title), LOOSER.get((name, "server"), TOLERANCE)) * recorded[0]
-    return TOLERANCE * np.maximum(np.abs(recorded), 0.01)
+    return LOOSER.get((name, title.partition(",")[0]), TOLERANCE) * np.maximum(np.abs(recorded), 0.01)
 
 
 def differences(name, lines):

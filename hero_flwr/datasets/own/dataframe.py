@@ -121,6 +121,6 @@ READERS = [
         "table",
         "the .json file that passing the table in Python writes to the cache",
         options=FrameOptions,
-        version=2,
+        version=3,
     )
 ]

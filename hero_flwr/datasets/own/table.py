@@ -12,7 +12,7 @@ from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.io.listings import files_of_kind, only_file
 from hero_flwr.datasets.io.typed_tables import EXCEL, PARQUET
 from hero_flwr.datasets.names import natural_sorted, numbered, plain, trimmed
-from hero_flwr.datasets.own.table_features import Features, encoding, missing_markers, read_features
+from hero_flwr.datasets.own.table_features import Features, categories_of, encoding, missing_markers, read_features
 from hero_flwr.datasets.own.table_groups import hold_out_groups, require_one_side
 from hero_flwr.datasets.own.table_identifiers import is_identifier, running_numbers, shared_people
 from hero_flwr.datasets.own.table_images import image_samples
@@ -114,6 +114,7 @@ def from_sheet(
     order, train = train_first(is_test)
     if options.has_features:
         x = np.stack([_filled(values[order], train) for values in features.values()], axis=1)
+        gaps = np.stack([np.isnan(values[order]) for values in features.values()], axis=1)
         samples = Dataset(
             x,
             y[order],
@@ -124,6 +125,8 @@ def from_sheet(
             feature_names=list(features),
             offsets=[offsets.get(name, 0.0) for name in features] if offsets else (),
             encodings=[encoding(sheet, name, group, offsets.get(name, 0)) for name, group in by_column.items()],
+            columns=[{"name": name, "categories": categories_of(name, group)} for name, group in by_column.items()],
+            filled=gaps if gaps.any() else None,
         )
     else:
         assert source is not None
@@ -333,7 +336,7 @@ READERS = [
         "table",
         "a CSV, TSV, Parquet or .xlsx file",
         options=TableOptions,
-        version=3,
+        version=4,
         earlier={"safeguards": False},
     )
 ]

@@ -1,6 +1,6 @@
 """From a table's columns of text to columns of numbers, in which NaN is a missing value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -60,6 +60,42 @@ def read_features(
     return found
 
 
+def known_features(
+    sheet: Sheet, columns: Mapping[str, Sequence[str] | None], options: TableOptions, notes: list[str]
+) -> np.ndarray:
+    """In float64, for a trained model: `columns` has the categories of each column, or None for a number."""
+    numeric = [name for name, categories in columns.items() if categories is None]
+    decimal, reason = (
+        (options.decimal, "as dataset.decimal says") if options.decimal else find_decimal(sheet, numeric, notes)
+    )
+    markers, parts, problems = missing_markers(options), [], []
+    gaps = markers | set(_NUMBER_MARKERS if options.missing_markers is None else ())
+    for name, categories in columns.items():
+        cells = dict.fromkeys(sheet.columns[name])
+        if categories is None:
+            odd = [
+                c for c in cells if parse_number(c, decimal) is None and plain(c) not in gaps and plain(c) not in _TRUTH
+            ]
+            problems += [_not_a_number(sheet, name, cell, decimal, reason) for cell in odd[:1]]
+        else:
+            odd = [cell for cell in cells if plain(cell) not in categories and plain(cell) not in gaps]
+            unknown = (
+                f"is no category that the model knows ({listing(categories, 12)}). Correct it, or add it to "
+                "dataset.missing_markers."
+            )
+            problems += [sheet.error(name, sheet.columns[name].index(cell), unknown) for cell in odd[:1]]
+        if not odd and categories is None:
+            found = _column(sheet, name, options, decimal, reason, [])
+            if name not in found:
+                raise sheet.error(name, 0, "is in a column that mixes numbers with yes and no. Write them alike.")
+            parts.append(found[name])
+        elif not odd and categories is not None:
+            parts += _indicators(sheet, name, categories, gaps).values()
+    if problems:
+        raise InputError("\n".join(map(str, problems[:30])))
+    return np.stack(parts, axis=1, dtype=np.float64)
+
+
 def with_hint(error: InputError, sheet: Sheet, name: str) -> InputError:
     """The error about a column, with the setting that reads it if it holds texts or names of images."""
     cells = {cell for cell in sheet.columns[name][:200] if cell}
@@ -80,10 +116,13 @@ def refuse_columns(problems: dict[str, InputError], options: SheetOptions) -> No
         raise InputError("\n".join([f"{len(problems)} columns cannot be read.", *lines, leave]))
 
 
+def categories_of(name: str, features: Features) -> list[str] | None:
+    return None if name in features else [key.removeprefix(f"{name}=") for key in features]
+
+
 def encoding(sheet: Sheet, name: str, features: Features, offset: float) -> str:
     """A line that tells the user what the column became."""
-    if name not in features:
-        categories = [key.removeprefix(f"{name}=") for key in features]
+    if categories := categories_of(name, features):
         return f"{name}: {len(categories)} categories, one feature for each ({listing(categories, 12)})"
     if plain(next(filter(None, sheet.columns[name]), "")) in _TRUTH:
         return f"{name}: yes or no, as 1 or 0"

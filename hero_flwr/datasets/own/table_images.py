@@ -31,7 +31,7 @@ def image_samples(
     options: TableOptions = source.options
     (name,) = columns
     folder = (sheet.path.parent / Path(options.image_folder or "").expanduser()).absolute()
-    paths = _files(sheet, name, folder)
+    paths = listed_images(sheet, name, folder)
     _require_one_side(sheet, name, paths, is_test)
     listed_files.record(source.scratch, paths)
     dataset = image_set(source, paths, y, class_names, is_test, notes, channels=options.channels)
@@ -42,7 +42,7 @@ def image_samples(
     )
 
 
-def _files(sheet: Sheet, name: str, folder: Path) -> list[str]:
+def listed_images(sheet: Sheet, name: str, folder: Path) -> list[str]:
     """Each row's file. Lists made on Windows have backslashes and any letter case, and many leave the ending out."""
     in_folder = cache(_images_by_name)
     paths, cells = [], sheet.columns[name]

@@ -4,6 +4,7 @@ import gc
 import importlib
 import logging
 import os
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def client_app(
             os.environ.update(environment)
             allocator.keep_freed_memory()
             logging.getLogger("flwr").setLevel(logging.ERROR)  # or each worker warns of its orderly end
-        if "site" in context.node_config:
+        if "site" in context.node_config and "hero_flwr.engine.client.node" not in sys.modules:
             _import_without_collecting("hero_flwr.engine.client.node")
         from hero_flwr.engine.client.node import reply_to
 
@@ -59,7 +60,7 @@ def handling_all(handle: Callable[[Message, Context], Message]) -> ClientApp:
 
 
 def _import_without_collecting(module: str) -> None:
-    """A deployed site imports torch for every message, and garbage collection is a fifth of that time."""
+    """Garbage collection is a fifth of torch's import, which a stock SuperNode repeats for every message."""
     gc.disable()
     try:
         importlib.import_module(module)

@@ -1,6 +1,6 @@
 """One client's data, model and state: where a method's client is built, and where it is scored."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,9 +12,11 @@ from hero_flwr.carriers import Parcel, parcels
 from hero_flwr.clients.base import Client, ClientContext
 from hero_flwr.engine.client.assay_scores import AssayScores, scores_local_model, scores_official_split
 from hero_flwr.engine.client.cache import Cache
+from hero_flwr.engine.client.earlier_state import earlier_state
 from hero_flwr.engine.client.state import ClientState, prune, state_folder
 from hero_flwr.engine.common.job import Job, versions
-from hero_flwr.engine.common.protocol import EVAL, Answer, Description, ModelFacts, OwnData, Request, site_mark
+from hero_flwr.engine.common.new_classes import class_positions
+from hero_flwr.engine.common.protocol import EVAL, INHERIT, Answer, Description, ModelFacts, OwnData, Request, site_mark
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.models import ModelSpec, assign
 from hero_flwr.models.state import frozen_parameters
@@ -41,6 +43,8 @@ class Site:
     """Holds state and shards between messages. The method's client is built anew for each, so nothing hides in it."""
     durable: bool = True
     """False where the server syncs the state's files itself, while the next clients train."""
+    own_weights: str = ""
+    """A digest of the initial weights that the site's own file names."""
 
     @property
     def client(self) -> int:
@@ -54,6 +58,16 @@ class Site:
     @cached_property
     def normalize(self) -> Normalize:
         return Normalize(self.stream.dataset)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the samples, and of their scaling where that does not follow from them."""
+        own = self.stream.dataset.fingerprint
+        return files.digest([own, self.own_data.scaling]) if self.own_data and self.job.config.sites.scaling else own
+
+    @property
+    def mark(self) -> str:
+        return site_mark(self.fingerprint, lookup.portable(self.model.name), self.own_code)
 
     @property
     def state_folder(self) -> Path:
@@ -74,12 +88,13 @@ class Site:
             site=self.name,
             versions=versions(),
             method_version=self.job.method.version,
-            fingerprint=self.stream.dataset.fingerprint,
+            fingerprint=self.fingerprint,
             inputs=self.stream.dataset.inputs,
             model=_model_facts[key],
             samples=int(self.stream.shards["train"].sizes[self.client].sum()),
             own_data=self.own_data,
             code=self.own_code,
+            weights=self.own_weights,
         )
 
     def _form_facts(self, client: Client[Any]) -> dict[str, Any]:
@@ -90,9 +105,12 @@ class Site:
 
     def answer(self, request: Request, carriers: Parcel) -> tuple[Answer, Parcel]:
         """The same request always gives the same answer, since it names the state that it starts from."""
-        if request.site != site_mark(self.stream.dataset.fingerprint, lookup.portable(self.model.name), self.own_code):
-            raise RunError("its data or its model has changed since the run began. Restore them")
+        if request.site != self.mark:
+            raise RunError("its data or its model has changed since the run began. Restore them").shareable()
         state = ClientState(self.state_folder, request.load, self.cache)
+        if request.exchange == INHERIT and request.save is not None:
+            state.update(earlier_state(self.job, self.stream, self.state_root, request.whole_state))
+            return Answer(state=state.save(request.save, self.durable)), Parcel()
         carriers.update({name: state[f"cached/{name}"] for name in request.recall})
         state.update({f"cached/{name}": carriers[name] for name in request.store})
         version, examples, metrics, reply, assays = request.load, 0, {}, Parcel(), AssayScores()
@@ -127,7 +145,7 @@ class Site:
         if request.backbone and request.backbone != (model := self.describe().model).backbone:
             raise InputError(
                 f"its frozen backbone, {model.checkpoint}, is not the run's. Restore the run's checkpoint."
-            )
+            ).shareable()
         config, plan, task = self.job.config, self.stream.plan, self.stream.plan.orders[self.client][request.stage]
         seed = seeds.derive(
             config.seed, "client", self.client, request.round, request.exchange, request.repeat, purpose
@@ -145,13 +163,19 @@ class Site:
             round=request.round,
             task=task,
             task_classes=plan.tasks[task].classes,
-            seen_classes=plan.seen_classes(self.client, request.stage),
+            seen_classes=self._seen_classes(request.stage),
             seed=seed,
             load_shard=lambda: self.shard("train", task, None),
             stayed=request.stage - plan.position(self.client, request.stage),
         )
         with reproducible(seed, config.engine):
             yield self.job.method.client_class()(context)
+
+    def _seen_classes(self, stage: int) -> Sequence[int]:
+        """A run that starts from an earlier one has seen that one's classes from its first round."""
+        plan, origin = self.stream.plan, self.job.origin
+        seen = plan.seen_classes(self.client, stage)
+        return sorted({*seen, *class_positions(origin.classes, plan.class_names).tolist()}) if origin else seen
 
     def shard(self, split: str, task: int, stage: int | None) -> Shard:
         """A copy that its taker may change. A graph's shard is not kept, since it depends on the stage."""

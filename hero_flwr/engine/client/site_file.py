@@ -1,21 +1,42 @@
 """site.yaml: what one machine of a deployment decides for itself."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from pydantic import field_validator
+
+from hero_flwr.carriers.kinds import KINDS
 from hero_flwr.config import DatasetSettings, Settings, setting, validate
 from hero_flwr.config.reading import nest, read
-from hero_flwr.errors import InputError
+from hero_flwr.errors import InputError, suggest
+
+
+class Allow(Settings):
+    methods: list[str] | None = setting(None, "The methods that may run, by name or as `file.py:METHOD`. Default: any.")
+    carriers: list[str] | None = setting(None, "The kinds of carrier that may leave, such as `Weights`. Default: any.")
+    code: list[str] | Literal["any"] = setting(
+        "any", "The digests of the outside code that may run. A new kit lists none, and `hero deploy approve` adds one."
+    )
+    min_group: int = setting(1, "The fewest samples on which a figure for a class, category or task may rest.", ge=1)
+    error_text: bool = setting(False, "Send the server an error's whole text, which may quote the data.")
+
+    @field_validator("carriers")
+    @classmethod
+    def _are_kinds(cls, names: list[str] | None) -> list[str] | None:
+        for name in set(names or ()) - KINDS.keys():
+            raise ValueError(f"{name} is no kind of carrier. {suggest(name, KINDS).rstrip('.')}")
+        return names
 
 
 class SiteFile(Settings):
     name: str = setting(..., "The site's name in errors and logs.")
-    client: int = setting(..., "The site's number in the stream.", ge=0)
+    client: int = setting(..., "The site's number in the federation.", ge=0)
     server: str = setting(..., "The server, as host:port.")
-    port: int = setting(0, "A loopback port for the SuperNode's own use; 0 takes a free one.", ge=0, le=65_535)
+    port: int = setting(0, "A loopback port for a stock SuperNode's own use; 0 takes a free one.", ge=0, le=65_535)
     state: str = setting("state", "The folder of the private model and the replay memory.")
     dataset: dict[str, Any] = setting({}, "The `dataset.*` settings that differ here, above all `path`.")
     model: dict[str, str] = setting({}, "`name` and `weights`, if the site brings its own model.")
+    allow: Allow = Allow()
 
     def dataset_over(self, shared: DatasetSettings) -> DatasetSettings:
         """The experiment's path means nothing here, nor do its options if the site names another reader."""
@@ -33,6 +54,8 @@ def read_site_file(path: Path) -> SiteFile:
         value = keys.get(key, "state" if key == "state" else None)
         if value is not None and (not key.endswith(".name") or ".py:" in str(value)):
             keys[key] = str(path.absolute().parent / Path(str(value)).expanduser())
+    if keys.get("allow.code", "any") is None:  # a list whose last entry was deleted
+        keys["allow.code"] = []
     try:
         site = validate(SiteFile, nest({k: v for k, v in keys.items() if v is not None or k.startswith("dataset.")}))
         for key in site.model.keys() - {"name", "weights"}:

@@ -138,5 +138,5 @@ def _content(path: Path, checksums: Mapping[str, int | None]) -> bytes:
 
 def _existing(path: Path) -> Path:
     if not path.is_file():
-        raise RunError(f"its saved state {path} is missing. Restore that folder, or start a new run")
+        raise RunError(f"its saved state {path} is missing. Restore that folder, or start a new run").shareable()
     return path

@@ -1,7 +1,10 @@
 """Settings and data that can run, but whose result would mislead a reader who was not told."""
 
+from pathlib import Path
+
 from hero_flwr.config import Config
 from hero_flwr.engine.experiment import Experiment
+from hero_flwr.errors import listing
 from hero_flwr.methods import Method
 from hero_flwr.streams.class_counts import data_warnings
 
@@ -9,7 +12,29 @@ from hero_flwr.streams.class_counts import data_warnings
 def run_cautions(experiment: Experiment, method: Method) -> list[str]:
     """They are issued as warnings when a run starts, and stay in its report."""
     of_data = data_warnings(experiment.dataset, experiment.stream) if experiment.dataset else []
-    return [*of_data, *cautions(experiment.config, method)]
+    return [*of_data, *cautions(experiment.config, method), *_of_weights(experiment, method), *_of_origin(experiment)]
+
+
+def _of_weights(experiment: Experiment, method: Method) -> list[str]:
+    starts = experiment.config.model.weights
+    unused = [str(client) for client in sorted(starts) if starts[client] != starts.get(0)]
+    if not unused or method.client_class().keeps_model:
+        return []
+    return [
+        f"{method.name} starts all clients from client 0's model, so model.weights has no effect for client "
+        f"{listing(unused)}. Set model.weights.0 alone."
+    ]
+
+
+def _of_origin(experiment: Experiment) -> list[str]:
+    if (origin := experiment.origin) is None:
+        return []
+    earlier, dataset = origin.preprocessing, experiment.dataset
+    return [
+        f"The run starts from the state of {Path(origin.folder).name}. If that run trained on samples that are test "
+        "samples here, the scores are too high.",
+        *(earlier.applied(dataset).warnings[len(dataset.warnings) :] if earlier and dataset else ()),
+    ]
 
 
 def cautions(config: Config, method: Method) -> list[str]:

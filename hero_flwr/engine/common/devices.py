@@ -26,7 +26,7 @@ def require_device(settings: EngineSettings) -> None:
             "nvidia-smi shows, or set engine.device=cpu."
         )
         if settings.device == "cuda" or _holds_gpu():
-            raise InputError(cause)
+            raise InputError(cause).shareable()
         warnings.warn(f"Training on the CPU, because {cause}", HeroWarning, stacklevel=1)
     elif settings.device == "cuda":
         cause = (
@@ -34,7 +34,7 @@ def require_device(settings: EngineSettings) -> None:
             if torch.backends.cuda.is_built()
             else f"torch {torch.__version__} was built without CUDA. Install a CUDA build"
         )
-        raise InputError(f"engine.device=cuda, but {cause}, or set engine.device=cpu.")
+        raise InputError(f"engine.device=cuda, but {cause}, or set engine.device=cpu.").shareable()
 
 
 def dealt_gpu(settings: EngineSettings, number: int) -> dict[str, str]:

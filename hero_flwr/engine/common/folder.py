@@ -5,12 +5,14 @@ import time
 import uuid
 import warnings
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 from hero_flwr import datasets, files, integrity, streams
 from hero_flwr.config import Config
 from hero_flwr.config.identity import ARITHMETIC, identity
 from hero_flwr.config.reading import Keys, flatten
+from hero_flwr.datasets import preprocessing
 from hero_flwr.engine import provenance
 from hero_flwr.engine.common.cautions import run_cautions
 from hero_flwr.engine.common.job import Job, model_form, versions
@@ -27,7 +29,8 @@ FRESH = "To start again, add --fresh (fresh=True in Python), which sets the old 
 def default_folder(experiment: Experiment) -> Path:
     """The same command gives the same folder, and so resumes."""
     config = experiment.config
-    tag = files.digest([identity(config.model_dump()), experiment.stream and experiment.stream.hash])[:8]
+    earlier = [str(experiment.start_from.resolve())] if experiment.start_from else []
+    tag = files.digest([identity(config.model_dump()), experiment.stream and experiment.stream.hash, *earlier])[:8]
     names = (name.rpartition(":")[2] for name in (config.dataset.name, config.method.name))
     return Path("runs") / "-".join([*names, tag])
 
@@ -76,20 +79,30 @@ def open_run(folder: Path, experiment: Experiment) -> Job:
             "settings": identity(config.model_dump()),
             "code": origin.record(),
             "commit": provenance.library_commit(),
-            "model_form": MODEL_FORM,
+            "model_form": model_form_in(Path(experiment.origin.folder)) if experiment.origin else MODEL_FORM,
             "warnings": run_cautions(experiment, method),
         }
         if experiment.dataset:
             record["majority_baseline"] = ClassCounts.of(experiment.dataset, experiment.stream).majority_baseline
         if experiment.stream and (tier := datasets.reader_for(config.dataset.name).tier):
             record["tier"] = tier
+        if list(experiment.members) != list(range(len(experiment.members))):
+            record["members"] = list(experiment.members)
+        if experiment.dataset and config.stream.partition == "natural":
+            record["client_names"] = list(experiment.dataset.client_names)
+        if experiment.origin:
+            record["from"] = experiment.origin.model_dump(mode="json")
         files.write_json(folder / "run.json", record, indent=2)
+        earlier = experiment.origin and experiment.origin.preprocessing
+        if used := earlier or (experiment.dataset and preprocessing.Preprocessing.of(experiment.dataset)):
+            used.write(folder / preprocessing.FILE)
         if experiment.stream:
             streams.save(experiment.stream, folder / "stream")
         files.write_yaml(folder / "method.yaml", method_card(method, experiment))
     if (folder / "results.csv").exists():
         settings = method_settings(method, config)
-        return Job(folder, record["id"], record["own_data"], config, method, settings, model_form=model_form(record))
+        job = Job(folder, record["id"], record["own_data"], config, method, settings, model_form=model_form(record))
+        return replace(job, origin=experiment.origin)
     if "code" in record:  # again on a resume, since the files may have moved, or have other comments
         provenance.save_copy(origin.code, folder)
     files.write_yaml(folder / "config.yaml", {**config.model_dump(), "versions": versions()})

@@ -13,8 +13,9 @@ import hero_flwr
 from hero_flwr import files, integrity, user_code
 from hero_flwr.config import Config, Settings, validate
 from hero_flwr.config.identity import with_code_files
+from hero_flwr.datasets import Dataset
 from hero_flwr.engine import provenance
-from hero_flwr.engine.experiment import method_settings
+from hero_flwr.engine.experiment import Origin, method_settings
 from hero_flwr.errors import InputError
 from hero_flwr.methods import Method, method_for
 from hero_flwr.models.assignment import MODEL_FORM, ModelSpec
@@ -32,6 +33,8 @@ class Job:
     code: user_code.Code = field(default_factory=user_code.Code)
     """The user's files as the run has them. Editing the originals meanwhile changes nothing."""
     model_form: int = MODEL_FORM
+    origin: Origin | None = None
+    """The earlier run that this one starts from."""
 
     @classmethod
     def read(cls, folder: Path) -> "Job":
@@ -55,7 +58,9 @@ class Job:
         with found.pinned():
             method = method_for(config.method.name)
         settings, form = method_settings(method, config), model_form(record)
-        return cls(folder, record["id"], record["own_data"], config, method, settings, found.code, form)
+        return cls(
+            folder, record["id"], record["own_data"], config, method, settings, found.code, form, Origin.of(record)
+        )
 
     def in_form(self, spec: ModelSpec) -> ModelSpec:
         """The model as this run builds it.
@@ -67,6 +72,19 @@ class Job:
         is_sent = self.config.model.send_frozen or (differ and "same_model" in self.method.needs)
         return replace(spec, form=self.model_form, send_frozen=is_sent)
 
+    def preprocessed(self, dataset: Dataset) -> Dataset:
+        """A dataset that all clients share, encoded and scaled as the run that this one starts from did it."""
+        earlier = self.origin and self.origin.preprocessing
+        return earlier.applied(dataset) if earlier else dataset
+
+    def record_warnings(self, texts: list[str]) -> list[str]:
+        """Add them to run.json, and so to the report. That is possible until the first checkpoint seals it."""
+        if texts:
+            record = files.read(self.folder / "run.json")
+            record["warnings"] = [*dict.fromkeys([*record.get("warnings", ()), *texts])]
+            files.write_json(self.folder / "run.json", record, indent=2)
+        return texts
+
     def pinned(self) -> AbstractContextManager[None]:
         """Whatever runs the user's code does so inside this."""
         return user_code.pinned(self.code)
@@ -75,6 +93,11 @@ class Job:
 def model_form(record: Mapping[str, Any]) -> int:
     """Of the run whose run.json is `record`."""
     return record.get("model_form", 1)
+
+
+def members(record: Mapping[str, Any], clients: int) -> list[int]:
+    """For each client of the run whose run.json is `record`, the number in its site's kit."""
+    return list(record.get("members", range(clients)))
 
 
 @cache
@@ -90,4 +113,4 @@ def require_same_versions(server: Mapping[str, str]) -> None:
             raise InputError(
                 f"This site has {name} {versions()[name]}, and the server has {server[name]}. "
                 "Install the same version on both."
-            )
+            ).shareable()

@@ -30,6 +30,9 @@ def site_stream(config: Config, dataset: Dataset, scenario: str, client: int) ->
         features=files.digest(list(dataset.feature_names)),
         scenario=config.stream.scenario or scenario,
         warnings=len(data_warnings(dataset)),
+        scaling=files.digest(
+            [np.asarray(part, float).tolist() for part in (dataset.mean, dataset.std, dataset.offsets)]
+        ),
     )
     settings, plan = _plan(config, facts)
     task = generation.task_of_samples(plan, grouped)
@@ -60,11 +63,14 @@ def record_warnings(job: Job, sites: Sequence[Description]) -> list[str]:
         for site in sites
         if site.own_data and site.own_data.warnings
     ]
-    if found:
-        record = files.read(job.folder / "run.json")
-        record["warnings"] = [*dict.fromkeys([*record.get("warnings", ()), *found])]
-        files.write_json(job.folder / "run.json", record, indent=2)
-    return found
+    if len({site.own_data.scaling for site in sites if site.own_data}) > 1:
+        fix = "Give them one reader and type of data" if job.config.sites.scaling else "Set sites.scaling=agreed"
+        fix = "Start without --from, so that they agree" if job.origin else fix
+        found.append(
+            "Each site scales its samples in its own way, which erases real differences between sites and can cost "
+            f"a shared model much of its accuracy. {fix}."
+        )
+    return job.record_warnings(found)
 
 
 def _plan(config: Config, facts: OwnData) -> tuple[StreamSettings, Plan]:

@@ -9,8 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from hero_flwr import files
 from hero_flwr.carriers import CarrierError
 from hero_flwr.datasets import Inputs
+from hero_flwr.datasets.preprocessing import Preprocessing
 
 DESCRIBE, TRAIN, EVAL = "describe", "train", "eval"
+MEASURE, INHERIT = "data-statistics", "earlier-state"
+"""Exchanges before round 1. A method's own exchanges have no hyphen in their names."""
+NOT_THE_METHODS = (EVAL, "pretrain", INHERIT)
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Text = Annotated[str, Field(max_length=1000)]
 Percent = Annotated[float, Field(ge=0, le=100)]
@@ -49,6 +53,10 @@ class Request(Header):
     store: list[Text] = []
     recall: list[Text] = []
     """Carriers to cache, and carriers that were left out because they are cached."""
+    agreed: Preprocessing | None = None
+    """With `describe`: how all sites are to encode and scale their data."""
+    whole_state: bool = False
+    """With `earlier-state`: take over more than models, class rows and the replay memory."""
 
 
 class Answer(Header):
@@ -105,6 +113,16 @@ class OwnData(Header):
     scenario: Text
     warnings: Count = 0
     """How many warnings the data draws. Their text has class counts, and so stays at the site."""
+    scaling: Text = ""
+    """A hash of the means and deviations with which it scales its samples."""
+
+
+class Measurement(Header):
+    """The answer to `data-statistics`. The carrier `statistics` comes with it, unless the scaling is a constant."""
+
+    client: Count
+    form: Preprocessing | None = None
+    samples: Count = 0
 
 
 class Description(Header):
@@ -119,6 +137,8 @@ class Description(Header):
     own_data: OwnData | None = None
     code: Text = ""
     """A digest of the model and the reader that a site's own site.yaml names."""
+    weights: Text = ""
+    """A digest of the initial weights that it names."""
 
 
 def parse(kind: type[H], content: Any) -> H:

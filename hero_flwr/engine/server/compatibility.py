@@ -38,6 +38,20 @@ def check(job: Job, sites: Sequence[Description]) -> None:
         job.method.check(job.config, job.settings)
 
 
+def check_initial_weights(job: Job, sites: Sequence[Description]) -> None:
+    """A site's own weights would be overwritten by the first message, unless the server starts from the same file."""
+    named = [site for site in sites if site.weights]
+    if not named or (job.method.client_class().keeps_model and job.method.scored != "global"):
+        return
+    start = files.read(job.folder / "run.json").get("code", {}).get("inputs", {}).get("model.weights.0")
+    for site in (site for site in named if site.weights != start):
+        raise InputError(
+            f"{label(site.client, site.site)} names model.weights in its site.yaml, but {job.method.name} starts "
+            "all sites from the server's model and would overwrite them. Remove that line, or give the server the "
+            "same file as model.weights.0."
+        )
+
+
 def _check_method_version(job: Job, sites: Sequence[Description]) -> None:
     for site in sites:
         if site.method_version != job.method.version:

@@ -43,6 +43,8 @@ class Delivery(Generic[T]):
         self.noted: set[tuple[int, str]] = set()
         self.dropped: list[int] = []
         self.results: dict[int, T] = {}
+        self.refused: dict[int, RecordDict] = {}
+        """Replies that arrived and were not accepted."""
 
     def run(self) -> dict[int, T]:
         """The accepted replies, in client order. Only under the policy `quorum` can a client be missing."""
@@ -93,6 +95,8 @@ class Delivery(Generic[T]):
                 self.results[client] = self.accept(client, reply.content)
         except CarrierError as error:
             self._fault(client, f"sent a reply that was refused: {error}", self.link.faults.policy)
+        if client not in self.results:
+            self.refused[client] = reply.content
 
     def _error(self, client: int, reason: str) -> None:
         """Flower answered in place of the client."""

@@ -2,19 +2,24 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from flwr.app import Message, RecordDict
+from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
-from hero_flwr.carriers import CarrierError, records
+from hero_flwr.carriers import CarrierError, Parcel, records
 from hero_flwr.config.sections import FaultSettings
-from hero_flwr.engine.common.protocol import DESCRIBE, Description, Failure, Request, label, parse
+from hero_flwr.datasets.preprocessing import Preprocessing
+from hero_flwr.engine.common.protocol import DESCRIBE, Description, Failure, Measurement, Request, label, parse
 from hero_flwr.errors import InputError, RunError, listing
 
 Event = Callable[[int | None, str, str], None]
 TIME_TO_LIVE = 30 * 86_400.0
+LOST = (ErrorCode.MESSAGE_UNAVAILABLE, ErrorCode.REPLY_MESSAGE_UNAVAILABLE, ErrorCode.NODE_UNAVAILABLE)
+A = TypeVar("A", Description, Measurement)
 
 
 class Interrupted(RunError):
@@ -54,33 +59,48 @@ class Link:
         self.remote = bool(runtime.sites)
         self.nodes: dict[int, int] = {}
         self.sites: dict[int, Description] = {}
-        self.greeting = records.pack(Request(exchange=DESCRIBE).plain(), {})
-        self.introductions: dict[int, RecordDict] = {}
+        self.greetings: list[tuple[str, int, RecordDict, RecordDict]] = []
+        """The exchange, the client, the request and the reply of all that preceded the run's first message."""
         self.overdue: dict[int, Sent] = {}
         """Messages that a quorum went on without. Their sites get no other until they are done."""
         self._clients = clients
         self._sessions: dict[int, str] = {}
 
-    def join(self) -> list[Description]:
-        """Wait until every client has said who it is. Flower's node ids are random."""
-        deadline = time.monotonic() + self.faults.join_timeout
+    def join(self, agreed: Preprocessing | None = None) -> list[Description]:
+        """Wait until every client has said who it is, once it has taken up the `agreed` preprocessing."""
+        found = self.greet(Request(exchange=DESCRIBE, agreed=agreed), Description, may_carry=())
+        self.sites = {client: site for client, (site, _) in enumerate(found)}
+        return list(self.sites.values())
+
+    def greet(self, request: Request, kind: type[A], may_carry: Collection[str]) -> list[tuple[A, Parcel]]:
+        """Every client's answer, in their order. It goes to all nodes, since Flower's node ids are random."""
+        greeting, deadline = records.pack(request.plain(), {}), time.monotonic() + self.faults.join_timeout
         greeted: dict[int, Sent] = {}
         answered: set[int] = set()
-        while missing := [client for client in range(self._clients) if client not in self.nodes]:
+        answers: dict[int, tuple[A, Parcel, RecordDict]] = {}
+        while missing := [client for client in range(self._clients) if client not in answers]:
             if self.remote:
                 self.refresh()
                 greeted = {node: sent for node, sent in greeted.items() if self.is_current(sent)}
             elif len(self._sessions) < self._clients or not greeted:
                 self._sessions = dict.fromkeys(self.grid.get_node_ids(), "")
             for node in sorted(self._sessions.keys() - greeted.keys() - answered):
-                if sent := self.push(self.greeting, node, "query"):
+                if sent := self.push(greeting, node, "query"):
                     greeted[node] = sent
             replies = self.pull(greeted)
             for node, reply in replies.items():
                 del greeted[node]
-                if self._introduce(node, reply):
-                    answered.add(node)
-                    deadline = time.monotonic() + self.faults.join_timeout
+                if self._has_left(node, reply):
+                    continue
+                answered.add(node)
+                deadline = time.monotonic() + self.faults.join_timeout
+                found = self._introduction(node, reply.content, kind, may_carry)
+                if found:
+                    if (client := found[0].client) >= self._clients or client in answers:
+                        raise InputError(
+                            f"{self.name(client)} is unknown or has joined twice. Give each site its own kit."
+                        )
+                    self.nodes[client], answers[client] = node, (*found, reply.content)
             if time.monotonic() > deadline and (self.remote or not greeted):
                 raise RunError(
                     f"{self._clients - len(missing)} of {self._clients} sites joined within "
@@ -89,32 +109,35 @@ class Link:
                 )
             if not replies:
                 self.pause()
-        return [self.sites[client] for client in range(self._clients)]
+        self.greetings += [(request.exchange, k, greeting, answers[k][2]) for k in range(self._clients)]
+        return [answers[client][:2] for client in range(self._clients)]
 
-    def _introduce(self, node: int, reply: Message) -> bool:
-        """Returns False if the node has left, and must be greeted again when it is back."""
-        if reply.has_error():
-            if self.remote and node not in self.refresh():
-                return False
-            raise RunError(f"Flower's node {node} could not start the client: {str(reply.error.reason)[-2000:]}")
+    def _has_left(self, node: int, reply: Message) -> bool:
+        """Such a node is greeted again when it is back."""
+        if not reply.has_error():
+            return False
+        if self.remote and (reply.error.code in LOST or node not in self.refresh()):
+            return True
+        raise RunError(f"Flower's node {node} could not start the client: {str(reply.error.reason)[-2000:]}")
+
+    def _introduction(
+        self, node: int, content: RecordDict, kind: type[A], may_carry: Collection[str]
+    ) -> tuple[A, Parcel] | None:
+        """None for a node that is not part of the run."""
         try:
-            header = records.read_header(reply.content)
+            header = records.read_header(content)
             if "failure" in header:
                 failure = parse(Failure, header["failure"])
-                kind = InputError if failure.bad_input else RunError
-                raise kind(f"{self.name(failure.client)} cannot take part: {failure.message[-20_000:]}")
+                error = InputError if failure.bad_input else RunError
+                raise error(f"{self.name(failure.client)} cannot take part: {failure.message[-20_000:]}")
             if header.get("spare"):
-                return True
-            site = parse(Description, header)
-            if records.unpack(reply.content)[1] or reply.content.keys() != {"arrays", "config"}:
+                return None
+            answer, carriers = parse(kind, header), records.unpack(content)[1]
+            if carriers.keys() - may_carry or content.keys() != {"arrays", "config"}:
                 raise CarrierError("it holds more than a description")
         except CarrierError as error:
             raise RunError(f"The first reply of Flower's node {node} was refused: {error}") from None
-        if site.client >= self._clients or site.client in self.sites:
-            raise InputError(f"{self.name(site.client)} is unknown or has joined twice. Give each site its own kit.")
-        self.nodes[site.client], self.sites[site.client] = node, site
-        self.introductions[site.client] = reply.content
-        return True
+        return answer, carriers
 
     def refresh(self) -> dict[int, str]:
         """Ask which nodes are connected, and since when. Simulated ones always are."""

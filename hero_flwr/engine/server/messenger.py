@@ -10,7 +10,18 @@ from typing import Any
 from flwr.app import RecordDict
 
 from hero_flwr.carriers import Carrier, CarrierError, Carriers, ClassRows, Parcel, Reply, records
-from hero_flwr.engine.common.protocol import DESCRIBE, EVAL, TRAIN, Answer, Request, Usage, parse, site_mark
+from hero_flwr.engine.common.protocol import (
+    DESCRIBE,
+    EVAL,
+    INHERIT,
+    NOT_THE_METHODS,
+    TRAIN,
+    Answer,
+    Request,
+    Usage,
+    parse,
+    site_mark,
+)
 from hero_flwr.engine.server import meter
 from hero_flwr.engine.server.delivery import Delivery
 from hero_flwr.engine.server.journal import Journal
@@ -67,9 +78,17 @@ class Messenger:
         self._disk.shutdown(cancel_futures=True)
 
     def meter_introductions(self) -> None:
-        for client, content in sorted(self.link.introductions.items()):
-            self._meter(DESCRIBE, client, "down", self.link.greeting, "query")
-            self._meter(DESCRIBE, client, "up", content, "query")
+        for name, client, request, reply in self.link.greetings:
+            self._meter(name, client, "down", request, "query")
+            self._meter(name, client, "up", reply, "query")
+
+    def hand_over(self, clients: Collection[int], whole_state: bool) -> None:
+        """Let these clients take over their state of the run that this one starts from."""
+        requests: dict[int, Carriers] = {client: {} for client in clients}
+        answers = self._collect(self._pack(INHERIT, requests, changes_state=True, whole_state=whole_state))
+        for client in requests.keys() - answers.keys():
+            raise RunError(f"{self.link.name(client)} has not taken over its earlier state")
+        self.ledger.begun.clear()
 
     def exchange(self, name: str, requests: Mapping[int, Carriers]) -> list[Reply]:
         if not name.isidentifier() or name in (DESCRIBE, EVAL):
@@ -147,6 +166,9 @@ class Messenger:
         replies = delivery.run()
         for client in sorted(exchange.pushed):
             self._meter(name, client, "down", delivery.contents[client], delivery.message_type)
+        for client, content in sorted(delivery.refused.items()):
+            for row in meter.measure_refused(content, delivery.message_type):
+                self.journal.add("traffic", name, client, "up", *row)
         self.waited += time.perf_counter() - started
         for client, (answer, _, usage, sizes) in replies.items():
             self._seconds[name, client] = (stage, usage.seconds)
@@ -194,7 +216,7 @@ class Messenger:
             self._check_scores(client, request, answer)
         elif [row[:2] for row in answer.precisions] not in ([], [("local", self.plan.orders[client][request.stage])]):
             raise CarrierError("it has a score that was not asked for")
-        is_the_methods = request.exchange not in (EVAL, "pretrain")
+        is_the_methods = request.exchange not in NOT_THE_METHODS
         for name, form in (self.expected(request.exchange) if is_the_methods else {}).items():
             carrier = carriers[name]
             try:

@@ -15,7 +15,7 @@ from hero_flwr.engine.common.failures import explain
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.protocol import Answer, Description, label
 from hero_flwr.engine.common.usage import peak_memory_mb
-from hero_flwr.engine.server import compatibility
+from hero_flwr.engine.server import agreement, compatibility, inheritance
 from hero_flwr.engine.server.journal import Journal, read_checkpoint, read_sites, write_sites
 from hero_flwr.engine.server.link import Interrupted, Link, Runtime
 from hero_flwr.engine.server.messenger import Ledger, Messenger
@@ -35,9 +35,11 @@ def serve(grid: Grid, job: Job, runtime: Runtime) -> None:
     journal.event(None, "resumed" if checkpoint else "started", provenance.library_commit() or "")
     try:
         link = Link(grid, job.config.stream.clients or 0, job.config.faults, runtime, journal.event)
-        sites = link.join()
+        sites = link.join(agreement.agree(job, link, is_resumed=checkpoint is not None))
         with job.pinned():
             compatibility.check(job, sites)
+            if not checkpoint:
+                compatibility.check_initial_weights(job, sites)
         if checkpoint:
             _require_same_sites(sites, read_sites(job.folder, checkpoint))
         elif job.own_data:
@@ -118,6 +120,12 @@ class _Run:
         stream = streams.load(job.folder / "stream")
         self.plan = stream.plan
         self.strategy, self.context = make_strategy(job, self.plan, sites, checkpoint and checkpoint["strategy"])
+        self.inherits_whole_state = False
+        if job.origin and not checkpoint:
+            state, self.inherits_whole_state, warnings = inheritance.inherited(job, self.strategy, sites)
+            self.strategy.load_state_dict(state)
+            for text in job.record_warnings(warnings):
+                self.runtime.note(f"Warning: {text}")
         self.saved = SavedStrategy(self.strategy, lambda state: make_strategy(job, self.plan, sites, state)[0])
         self.messenger = Messenger(link, journal, self.plan, Ledger(**checkpoint["ledger"]) if checkpoint else Ledger())
         self.messenger.expected, self.messenger.check_reply = self.strategy.expected, self.strategy.check_reply
@@ -158,6 +166,10 @@ class _Run:
 
     def _prelude(self) -> None:
         self.messenger.meter_introductions()
+        if origin := self.job.origin:
+            self.messenger.hand_over(
+                [k for k, (_, state) in origin.clients.items() if state], self.inherits_whole_state
+            )
         if self.job.config.train.pretrain_epochs:
             self.messenger.exchange("pretrain", {client: {} for client in range(self.plan.clients)})
             self._evaluate(private_model=True)

@@ -125,7 +125,7 @@ def test_a_quorum_goes_on_and_says_without_whom(deploy, fault):
     dropped = result.table("events").query("event == 'dropped'")
     assert (dropped["round"].iloc[0], set(dropped["client"])) == (2, {1})
     trained = result.traffic.query("round == 2 and phase == 'train' and direction == 'up'")
-    assert set(trained["client"]) == {0, 2, 3}
+    assert set(trained["client"]) == {0, 2, 3} | ({1} if fault == "not finite" else set())  # it did arrive
 
 
 def test_the_scores_of_a_lost_site_are_missing_not_zero(deploy):

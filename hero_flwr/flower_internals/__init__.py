@@ -1,4 +1,4 @@
-"""The only module that uses names which Flower has deprecated or keeps internal.
+"""The only package that uses names which Flower has deprecated or keeps internal.
 
 Another release of Flower may change them without notice, so importing this under one fails with the version to use.
 """
