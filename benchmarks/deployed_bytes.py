@@ -18,7 +18,7 @@ LEVELS = ("payload", "serialized", "wire")
 
 def seconds_a_round(result: hero_flwr.Result) -> float:
     """The median over the rounds that have no evaluation."""
-    return statistics.median(result.table("timing").query("phase == 'wall' and 0 < round < 4")["seconds"])
+    return statistics.median(result.table("timing").query("phase == 'wall' and 0 < round < round.max()")["seconds"])
 
 
 def rows(folder: Path) -> Iterator[list[object]]:
@@ -50,3 +50,5 @@ if __name__ == "__main__":
     ]
     with work_folder(None) as scratch:
         print_table(header, rows(scratch))
+        three = hero_flwr.deploy.local(stream={"tasks": 1, "clients": 3, "rounds": 21}, out=scratch / "three")
+        print(f"\nThree sites with the digits MLP: {seconds_a_round(three):.2f} s a round")

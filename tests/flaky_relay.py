@@ -24,7 +24,7 @@ async def copy(reader, writer, direction):
 
 
 async def join(reader, writer):
-    with suppress(OSError):
+    with suppress(OSError, asyncio.CancelledError):
         answers, requests = await asyncio.open_connection("127.0.0.1", int(sys.argv[2]))
         copies = [asyncio.create_task(copy(*ends)) for ends in ((reader, requests, "up"), (answers, writer, "down"))]
         await asyncio.wait(copies, return_when=asyncio.FIRST_COMPLETED)

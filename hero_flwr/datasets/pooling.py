@@ -44,7 +44,7 @@ def summarise(dataset: Dataset, min_group: int = 1) -> Summary | None:
         parts += [_sums(feature, min_group) for feature in values.T]
     parts = parts or [_sums(channel, min_group) for channel in np.moveaxis(dataset.x[: dataset.train], 1, 0)]
     hidden = {"mean": [0.0], "std": [1.0], "offsets": [], "columns": columns, "shape": [len(parts), *form.shape[1:]]}
-    return Summary(form.model_copy(update=hidden), np.array(parts).T, dataset.train)
+    return Summary(form.model_copy(update=hidden), np.array(parts, np.float64).T, dataset.train)
 
 
 def _blank(column: Column) -> tuple[Column, np.ndarray]:

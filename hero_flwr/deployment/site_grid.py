@@ -80,6 +80,8 @@ class SiteGrid:
             if (reply := self._requests[name].reply) and reply.done():
                 del self._requests[name]
                 replies.append(reply.result())
+        if any(reply.has_error() for reply in replies):  # its node may have left
+            self._nodes_until = 0
         return replies
 
     def _fetch(self, request: _Request, fetch: Fetch) -> None:

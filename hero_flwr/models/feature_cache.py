@@ -119,7 +119,7 @@ class FeatureCache:
         queues: list[list[bytes]] = [[] for _ in range(PLACES[filler.device.type])]
         for key in samples:
             queues[key[0] % len(queues)].append(key)
-        rows = {}
+        rows: dict[Any, Any] = {}
         for keys in zip_longest(*queues):
             batch = torch.stack([samples.get(key, filler) for key in keys]).contiguous()
             rows |= {key: row.tobytes() for key, row in zip(keys, as_bytes(self.extractor(batch)), strict=True) if key}

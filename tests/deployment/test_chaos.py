@@ -60,9 +60,9 @@ def test_a_waiting_run_survives_random_faults(run, tmp_path, hosts):
             done = rounds_done(out)
         federation.finish(submitted)
 
-    assert outcome(out, ["scores", "diagnostics"])["scores"] == outcome(simulated := run(**keys).folder)["scores"]
-    assert (out / "diagnostics.csv").read_text() == (simulated / "diagnostics.csv").read_text()
+    simulated = run(**keys).folder
+    for log in ("scores.csv", "diagnostics.csv"):
+        assert (out / log).read_text() == (simulated / log).read_text()
     events = Counter(line.split(",")[3] for line in (out / "events.csv").read_text().splitlines())
-    print(Counter(fault for fault, *_ in schedule(FAULTS)), events)
     assert events["resumed"] == 1 + FAULTS // 15
     assert events["lost"]

@@ -112,10 +112,10 @@ def test_no_figure_of_a_small_class_or_a_small_test_set_leaves(sites):
     table = table.drop(table.query("site == 'west' and split == 'test'").index[4:])
     deal(table, sites.folder)
     keys = SHORT | {"sites.labels": ["benign", "malignant", "rare"], "method.name": "fedproto"}
-    assert 2 in read_checkpoint(sites.run("open", keys).folder)["strategy"]["means"].classes
+    assert 2 in read_checkpoint(sites.run("open", keys).folder)["strategy"]["table"].classes
     sites.allow("west", min_group=5)
     result = sites.run("guarded", keys)
-    assert read_checkpoint(result.folder)["strategy"]["means"].classes.tolist() == [0, 1]
+    assert read_checkpoint(result.folder)["strategy"]["table"].classes.tolist() == [0, 1]
     assert result.scores["score"].isna().tolist() == [False, False, True]
     with pytest.raises(RunError, match=r"fewer samples than allow.min_group"):
         sites.run("counts", keys, method__name="fedgen", model__feature_dim=16)

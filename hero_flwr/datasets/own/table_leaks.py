@@ -24,6 +24,7 @@ def label_copies(by_column: dict[str, list[str]], features: Features, y: np.ndar
         right = _looked_up(value, classes, counts, int(sizes.argmax()))
         if name in keys and len(y) >= MANY_ROWS and np.count_nonzero(np.diff(classes)) < len(sizes):
             right = len(y) if len(pairs) == len(values) else right  # each class has a range of its own
+        codes = np.asarray(codes)
         known = ~np.isnan(codes)
         if len(y) - right <= TOLERANCE * mistakes:
             found.append(([name], f"Column {name} determines the label, {label}, in {right:,} of {len(y):,} rows"))

@@ -19,7 +19,7 @@ from hero_flwr.errors import InputError, RunError, listing
 Event = Callable[[int | None, str, str], None]
 TIME_TO_LIVE = 30 * 86_400.0
 LOST = (ErrorCode.MESSAGE_UNAVAILABLE, ErrorCode.REPLY_MESSAGE_UNAVAILABLE, ErrorCode.NODE_UNAVAILABLE)
-A = TypeVar("A", Description, Measurement)
+A = TypeVar("A", bound=Description | Measurement)
 
 
 class Interrupted(RunError):
