@@ -43,7 +43,9 @@ nav:
       - graphs.md
       - extended.md
       - htfl.md
+      - predicting.md
       - deployment.md
+      - security.md
       - speed.md
       - gpu.md
   - Reference:

@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 import yaml
 from federation import Federation
-from support import QUICK, ROOT, outcome, pairs, rounds_done, wait_until
+from support import QUICK, ROOT, pairs, rounds_done, wait_until
 
 from hero_flwr import files
 
