@@ -28,6 +28,13 @@ class Federation:
         if name == "server":
             wait_until((self.folder / "server/work/superlink.json").exists, self.processes[name])
 
+    def await_sites(self):
+        def connected():
+            sites = hero_flwr.deploy.status(self.folder / "server")["sites"]
+            return {site["name"] for site in sites if site["state"] == "connected"}
+
+        wait_until(lambda: connected() >= self.processes.keys() - {"server"})
+
     def stop(self, name, how=signal.SIGTERM):
         process = self.processes.pop(name)
         family = psutil.Process(process.pid).children(recursive=True)

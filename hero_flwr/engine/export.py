@@ -73,7 +73,7 @@ def _input_shape(data: datasets.Dataset) -> tuple[int, ...]:
 
 def _export_client(final: FinalClient, out: Path, written: dict[str, str]) -> dict[str, Any]:
     site, module = final.site, final.predictor()
-    inputs, seen = site.stream.dataset.inputs, site.stream.plan.seen_classes(site.client, final.request.stage)
+    inputs, seen = site.stream.dataset.inputs, site.seen_classes(final.request.stage)
     data = site.stream.dataset
     weights = save(
         {

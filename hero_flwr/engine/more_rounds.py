@@ -8,8 +8,8 @@ from pathlib import Path
 from hero_flwr import files, integrity, streams, trees
 from hero_flwr.config.identity import identity
 from hero_flwr.engine.common.folder import FRESH, differences, locked, require_same, set_aside
+from hero_flwr.engine.common.task_hooks import follows_tasks
 from hero_flwr.engine.experiment import Experiment
-from hero_flwr.engine.server.inheritance import follows_tasks
 from hero_flwr.engine.server.journal import checkpoint_file, read_checkpoint
 from hero_flwr.engine.state_files import require_whole_state
 from hero_flwr.errors import InputError

@@ -71,6 +71,11 @@ class Plan:
         """The label set of the client's tasks up to and including `stage` (HERO, eq. 13)."""
         return sorted({label for task in self.met(client, stage) for label in self.tasks[task].classes})
 
+    def seen_by_any(self, stage: int) -> set[int]:
+        """The union of all clients' `seen_classes`."""
+        tasks = {task for order in self.orders for task in order[: stage + 1]}
+        return {label for task in tasks for label in self.tasks[task].classes}
+
 
 @dataclass(frozen=True)
 class Shards:

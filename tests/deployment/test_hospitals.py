@@ -46,6 +46,7 @@ def federation(tmp_path_factory):
                     Image.fromarray(pixels).save(made.folder / name / "data" / label / f"{index}.png")
         for name in ("server", *MODELS):
             made.start(name)
+        made.await_sites()
         yield made
 
 
@@ -223,6 +224,7 @@ def test_a_site_is_added_refuses_code_and_another_is_revoked_while_the_server_ru
 
 @pytest.mark.exhaustive
 def test_a_stock_supernode_serves_beside_warm_sites(federation, tmp_path):
+    federation.await_sites()
     federation.stop("east")
     federation.start("east", "--stock")
     keys = OWN_FILES | {"method.name": "fd", "stream.tasks": 1, "stream.rounds": 1, "sites.scaling": "site"}
@@ -239,6 +241,7 @@ def test_a_stock_supernode_serves_beside_warm_sites(federation, tmp_path):
 
 @pytest.mark.exhaustive
 def test_two_of_three_sites_are_not_waited_for_without_end(federation, tmp_path):
+    federation.await_sites()
     federation.stop("west")
     try:
         with pytest.raises(RunError, match=r"joined within 5 s\. Missing: .*client 2 \(site west\)\. Start"):

@@ -113,8 +113,23 @@ def test_a_class_may_not_go_missing(run, tmp_path):
         run("second", start_from=first.folder, **digits_table(tmp_path / "b.csv", [1, 4, 5]))
 
 
+@pytest.mark.parametrize(("name", "keeps_memory"), [("replay", True), ("ofcl", False)])
+def test_a_memory_carries_over_only_without_records_beside_it(run, name, keeps_memory):
+    keys = {"method.name": name, "train.replay": 5000, "stream.tasks": 2}
+    first = run("first", **keys)
+    second = run("second", start_from=first.folder, **keys)
+    before, after = (len(client_states(result.folder)[0]["memory"]["y"]) for result in (first, second))
+    assert (after > before) == keeps_memory
+
+
+def test_a_method_of_which_nothing_would_carry_over_is_refused(run):
+    keys = {"method.name": "fedweit", "stream.rounds": 1}
+    with pytest.raises(InputError, match="nothing would carry over"):
+        run("second", start_from=run("first", **keys).folder, **keys)
+
+
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("name", methods())
+@pytest.mark.parametrize("name", [name for name in methods() if name != "fedweit"])
 def test_every_method_can_start_from_its_own_run(tmp_path, name):
     first = hero_flwr.run(cases.settings(name), out=tmp_path / "first")
     second = hero_flwr.run(cases.settings(name), start_from=first.folder, out=tmp_path / "second")

@@ -12,7 +12,7 @@ from hero_flwr.methods import method_for
 
 pytestmark = pytest.mark.usefixtures("no_pages")
 CAPTURED = [name for name in METHODS if name != OWN and method_for(name).client_class().captures_steps]
-SHORT = {"stream.clients": 2, "stream.participation": 1.0, "stream.tasks": 2, "stream.rounds": 1, "stream.alpha": 100}
+SHORT = {"stream.clients": 2, "stream.participation": 1.0, "stream.tasks": 2, "stream.alpha": 100}
 OWN_LOOPS = ("fedl2p", "ofcl")
 """They train with losses or loops of their own, which are never captured."""
 

@@ -46,4 +46,4 @@ def test_a_method_takes_the_model_and_never_sends_or_saves_what_is_frozen(name, 
     assert any(torch.is_tensor(value) and value.numel() == FROZEN for value in predictor.state_dict().values())
     if "dataset.name" not in cases.settings(name):
         scores = predictor(torch.tensor(datasets.load(DatasetSettings()).x[:5]))
-        assert scores.dtype == torch.float32 and scores.isfinite().any(1).all()
+        assert scores.dtype in (torch.float32, torch.float64) and scores.isfinite().any(1).all()

@@ -10,6 +10,7 @@ from hero_flwr.carriers import ClassRows
 from hero_flwr.engine.client.state import ClientState, state_folder
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.new_classes import class_positions, renumbered, with_wider_head
+from hero_flwr.engine.common.task_hooks import follows_tasks
 from hero_flwr.errors import RunError
 from hero_flwr.streams import ClientStream
 
@@ -26,7 +27,8 @@ def earlier_state(job: Job, stream: ClientStream, state_root: Path, whole: bool)
         raise RunError(f"it has no saved state of the earlier run, {origin.id}. Restore its state folder").shareable()
     saved, positions = ClientState(folder, version), class_positions(origin.classes, stream.plan.class_names)
     state: dict[str, Any] = {}
-    for name in (name for name in saved if not name.startswith("cached/")):
+    names = [name for name in saved if not name.startswith("cached/")]
+    for name in names:
         if name == "memory":
             state[name] = _memory(saved[name], positions, None if job.method.upper_bound else job.config.train.replay)
         elif whole:
@@ -35,6 +37,8 @@ def earlier_state(job: Job, stream: ClientStream, state_root: Path, whole: bool)
             state[name] = with_wider_head(saved[name], positions, classes)
         elif isinstance(saved[name], ClassRows):
             state[name] = renumbered(saved[name], positions, classes)
+    if len(state) < len(names) and follows_tasks(job.method):
+        state.pop("memory", None)  # what is left behind may describe its rows, as OFCL's `origins` does
     return state
 
 

@@ -1,6 +1,6 @@
 """One client's data, model and state: where a method's client is built, and where it is scored."""
 
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +15,7 @@ from hero_flwr.engine.client.cache import Cache
 from hero_flwr.engine.client.earlier_state import earlier_state
 from hero_flwr.engine.client.state import ClientState, prune, state_folder
 from hero_flwr.engine.common.job import Job, versions
-from hero_flwr.engine.common.new_classes import class_positions
+from hero_flwr.engine.common.new_classes import plan_after
 from hero_flwr.engine.common.protocol import EVAL, INHERIT, Answer, Description, ModelFacts, OwnData, Request, site_mark
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.models import ModelSpec, assign
@@ -163,7 +163,7 @@ class Site:
             round=request.round,
             task=task,
             task_classes=plan.tasks[task].classes,
-            seen_classes=self._seen_classes(request.stage),
+            seen_classes=self.seen_classes(request.stage),
             seed=seed,
             load_shard=lambda: self.shard("train", task, None),
             stayed=request.stage - plan.position(self.client, request.stage),
@@ -171,11 +171,8 @@ class Site:
         with reproducible(seed, config.engine):
             yield self.job.method.client_class()(context)
 
-    def _seen_classes(self, stage: int) -> Sequence[int]:
-        """A run that starts from an earlier one has seen that one's classes from its first round."""
-        plan, origin = self.stream.plan, self.job.origin
-        seen = plan.seen_classes(self.client, stage)
-        return sorted({*seen, *class_positions(origin.classes, plan.class_names).tolist()}) if origin else seen
+    def seen_classes(self, stage: int) -> list[int]:
+        return plan_after(self.job.origin, self.stream.plan).seen_classes(self.client, stage)
 
     def shard(self, split: str, task: int, stage: int | None) -> Shard:
         """A copy that its taker may change. A graph's shard is not kept, since it depends on the stage."""

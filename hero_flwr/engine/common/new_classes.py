@@ -1,13 +1,35 @@
-"""Saved models and class rows, renumbered for a run that has further classes."""
+"""An earlier run's classes, models and class rows, renumbered for a run that may have further classes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
 from hero_flwr.carriers import ClassRows, Logits
+from hero_flwr.engine.experiment import Origin
 from hero_flwr.errors import InputError, listing
+from hero_flwr.streams import Plan
+
+
+@dataclass(frozen=True)
+class _LaterPlan(Plan):
+    earlier_classes: frozenset[int]
+
+    def seen_classes(self, client: int, stage: int) -> list[int]:
+        return sorted(self.earlier_classes.union(super().seen_classes(client, stage)))
+
+    def seen_by_any(self, stage: int) -> set[int]:
+        return super().seen_by_any(stage) | self.earlier_classes
+
+
+def plan_after(origin: Origin | None, plan: Plan) -> Plan:
+    """A run that starts from an earlier one has seen that one's classes from its first round."""
+    if origin is None:
+        return plan
+    earlier = frozenset(class_positions(origin.classes, plan.class_names).tolist())
+    return _LaterPlan(plan.class_names, plan.domain_names, plan.tasks, plan.orders, plan.participation, earlier)
 
 
 def class_positions(earlier: Sequence[str], now: Sequence[str]) -> np.ndarray:

@@ -12,22 +12,13 @@ from torch import nn
 
 from hero_flwr import aliases, files, trees
 from hero_flwr.carriers import CarrierError, ClassRows, Factored, Weights
-from hero_flwr.clients.base import Client
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.new_classes import class_positions, renumbered, with_wider_head
 from hero_flwr.engine.common.protocol import Description, label
+from hero_flwr.engine.common.task_hooks import follows_tasks
 from hero_flwr.engine.server.journal import read_checkpoint, read_sites
 from hero_flwr.errors import InputError, listing
-from hero_flwr.methods import Method
 from hero_flwr.strategies.base import Strategy
-
-
-def follows_tasks(method: Method) -> bool:
-    """Whether either half does anything of its own when a task begins or ends."""
-    strategy, client = method.strategy_class(), method.client_class()
-    hooks: list[tuple[type, type, str]] = [(strategy, Strategy, "begin_stage"), (strategy, Strategy, "end_stage")]
-    hooks += [(client, Client, "begin_task"), (client, Client, "end_task")]
-    return any(getattr(half, hook) is not getattr(base, hook) for half, base, hook in hooks)
 
 
 def inherited(
@@ -59,6 +50,11 @@ def inherited(
         elif isinstance(getattr(strategy, name, None), nn.Module) and isinstance(old, Mapping):
             widened = with_wider_head(old, positions, len(names))
             state |= {name: widened} if _shapes(widened) == _shapes(fresh[name]) else {}
+    if not job.method.client_class().keeps_model and all(isinstance(value, ClassRows) for value in state.values()):
+        raise InputError(
+            f"{job.method.name} keeps its weights in a form that belongs to the earlier run's tasks, classes and "
+            "clients, so nothing would carry over. Drop --from, or choose another method."
+        )
     left = [
         name
         for name in saved.keys() - state.keys()
@@ -69,6 +65,8 @@ def inherited(
         f"Of the earlier run, {job.method.name} takes over the models, class rows and replay memories. Whatever else "
         "its clients kept starts afresh" + f", and so does the server's {listing(sorted(left))}" * bool(left) + "."
     )
+    if job.config.train.replay and follows_tasks(job.method):
+        warning += " A client that kept anything else also empties its replay memory, which may depend on it."
     return state, False, [warning] if left or any(version for _, version in origin.clients.values()) else []
 
 

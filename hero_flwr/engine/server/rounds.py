@@ -13,6 +13,7 @@ from hero_flwr.engine import provenance
 from hero_flwr.engine.common import own_data
 from hero_flwr.engine.common.failures import explain
 from hero_flwr.engine.common.job import Job
+from hero_flwr.engine.common.new_classes import plan_after
 from hero_flwr.engine.common.protocol import Answer, Description, label
 from hero_flwr.engine.common.usage import peak_memory_mb
 from hero_flwr.engine.server import agreement, compatibility, inheritance
@@ -80,7 +81,7 @@ def make_strategy(
     context = ServerContext(
         job.config,
         job.settings,
-        plan,
+        plan_after(job.origin, plan),
         sites[0].inputs,
         widths,
         _no_exchange,

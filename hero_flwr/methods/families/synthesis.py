@@ -24,6 +24,7 @@ from torch.nn import functional
 from hero_flwr.errors import RunError
 from hero_flwr.methods.families.image_pool import PixelsToInputs, cycle, pool_of, quantised
 from hero_flwr.models import Model
+from hero_flwr.models.state import frozen_parameters, sent_parameters
 from hero_flwr.training.batch_statistics import Moments, moment_distance, observe
 from hero_flwr.training.data import Batch, crop_and_flip
 from hero_flwr.training.loop import descend
@@ -167,7 +168,10 @@ class Synthesis(ABC):
 
         recipe = self.recipe
         batches = cycle(pool_of(self.images, self.limits), recipe.student_batch, recipe.augment, self.rng)
-        learners = [module.requires_grad_(True) for module in self.learners]
+        learners = self.learners
+        for module in learners:
+            for parameter in sent_parameters(module).values():
+                parameter.requires_grad_(True)
         try:
             descend(learners, itertools.islice(batches, recipe.student_steps), loss, self.student_optimizer())
         except RunError:
@@ -191,11 +195,13 @@ def augmented(images: Tensor, rng: np.random.Generator) -> Tensor:
 
 
 def reinitialised(module: M) -> M:
-    """A frozen copy with new random weights."""
+    """A frozen copy with new random weights, except for those that the model never trains."""
     fresh = copy.deepcopy(module)
     for layer in fresh.modules():
         if callable(reset := getattr(layer, "reset_parameters", None)):
             reset()
+    for name, original in frozen_parameters(module).items():
+        fresh.get_parameter(name).detach().copy_(original.detach())
     return fresh.requires_grad_(False).eval()
 
 

@@ -28,8 +28,7 @@ class ServerTraining(Strategy[S]):
         """The classes that any client has seen so far, or all under `model.head=full`."""
         if self.config.model.head == "full":
             return set(range(self.inputs.classes))
-        tasks = {task for order in self.plan.orders for task in order[: self.stage + 1]}
-        return {label for task in tasks for label in self.plan.tasks[task].classes}
+        return self.plan.seen_by_any(self.stage)
 
     def seen_columns(self) -> Columns:
         return Columns(sorted(self.seen_classes()), self.inputs.classes, self.device)
