@@ -22,7 +22,7 @@ def with_origin(experiment: Experiment, folder: Path, fresh: bool) -> Experiment
     earlier = experiment.start_from and experiment.start_from.resolve()
     if earlier == folder.resolve():
         raise InputError("--from and --out name the same folder. Give --out a new one.")
-    if fresh or not has_begun(folder):
+    if fresh or not (has_begun(folder) and (folder / "run.json").is_file()):
         return replace(experiment, origin=_origin(experiment, earlier)) if earlier else experiment
     integrity.require_intact(folder)
     origin = Origin.of(files.read(folder / "run.json"))
