@@ -65,9 +65,7 @@ class FedCILClient(FedAvgClient[FedCILSettings]):
 
     def optimizer(self) -> ACGAN:
         parameters = trainable_parameters(self.model) + trainable_parameters(self.realness)
-        critic = make_optimizer(parameters, self.config.train, self.lr)
-        if isinstance(critic, torch.optim.Adam | torch.optim.AdamW):
-            critic.param_groups[0]["betas"] = BETAS
+        critic = make_optimizer(parameters, self.config.train, self.lr, BETAS)
         adam = torch.optim.Adam(self.generator.parameters(), self.settings.generator_lr, BETAS)
         networks = self.model, self.realness, self.generator
         self.gan = ACGAN(*networks, PixelsToInputs(self.limits), self.columns, critic, adam, self.settings.new_weight)

@@ -74,7 +74,7 @@ class FedWeITClient(Client[FedWeITSettings]):
 
     def _write(self, tensor: Tensor, sparse: Sparse, name: str) -> None:
         positions, rows = map(self.tensor, sparse.parts(name))
-        tensor[positions] = rows
+        tensor[positions] = rows.to(tensor.dtype)
 
     def trainable(self) -> list[nn.Module]:
         return [self.model, *self.layers]

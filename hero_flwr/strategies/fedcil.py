@@ -28,6 +28,7 @@ from hero_flwr.strategies.families.data_free import InputRangeFedAvg
 from hero_flwr.strategies.families.memory_limit import require_room
 from hero_flwr.strategies.families.server_training import ServerTraining
 from hero_flwr.training.data import Batch
+from hero_flwr.training.optimizers import adam
 
 Source = tuple[Weights, np.ndarray]
 """A generator, and the mask of the labels that it may be asked for."""
@@ -77,9 +78,10 @@ class FedCIL(InputRangeFedAvg[FedCILSettings], ServerTraining[FedCILSettings]):
         self.weights.load_into(model)
         self.realness.load_into(realness)
         generator, critic, known = self._loaded(self.generator), nn.ModuleList([model, realness]), self.known_columns()
-        adams = [torch.optim.Adam(part.parameters(), settings.server_lr, BETAS) for part in (critic, generator)]
+        for_critic = adam(critic.parameters(), settings.server_lr, BETAS)
+        for_generator = torch.optim.Adam(generator.parameters(), settings.server_lr, BETAS)
         stretch = PixelsToInputs(torch.tensor(self.limits, device=self.device))
-        gan = ACGAN(model, realness, generator, stretch, known, adams[0], adams[1], settings.new_weight)
+        gan = ACGAN(model, realness, generator, stretch, known, for_critic, for_generator, settings.new_weight)
         new, old = (
             [(self._loaded(weights), torch.tensor(mask, device=self.device)) for weights, mask in sources]
             for sources in (current, past)

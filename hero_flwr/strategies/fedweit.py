@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hero_flwr.carriers import Carriers, Reply, Sparse
+from hero_flwr.carriers.model_state import as_array
 from hero_flwr.errors import InputError
 from hero_flwr.methods.fedweit import FedWeITSettings
 from hero_flwr.methods.fedweit.decomposition import decomposed_weights
@@ -20,7 +21,7 @@ from hero_flwr.strategies.base import Strategy
 
 class FedWeIT(Strategy[FedWeITSettings]):
     def setup(self) -> None:
-        self._initial = {name: w.detach().numpy() for name, w in decomposed_weights(self.new_model()).items()}
+        self._initial = {name: as_array(w) for name, w in decomposed_weights(self.new_model()).items()}
         if not self._initial:
             raise InputError(
                 "fedweit decomposes the extractor's trainable weight matrices, and this model has none. "

@@ -26,6 +26,7 @@ from hero_flwr.models.graph_inputs import Nodes
 from hero_flwr.strategies.families.server_training import ServerTraining
 from hero_flwr.strategies.fedavg import FedAvg
 from hero_flwr.training.data import Batch
+from hero_flwr.training.optimizers import adam
 
 
 class Power(FedAvg[PowerSettings], ServerTraining[PowerSettings]):
@@ -82,7 +83,7 @@ class Power(FedAvg[PowerSettings], ServerTraining[PowerSettings]):
         student, batch, loss = self.objective(replies)
         if len(batch.y):
             rate = self.settings.molecule_server_lr if self.inputs.multilabel else self.settings.server_lr
-            optimizer = torch.optim.Adam(student.parameters(), rate)
+            optimizer = adam(student.parameters(), rate)
             self.descend(student, repeat(batch, self.settings.server_steps), loss, optimizer)
             self.weights = Weights.of(self._model)
 

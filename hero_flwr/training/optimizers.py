@@ -12,6 +12,9 @@ from torch.optim.sgd import sgd
 from hero_flwr.config import TrainSettings
 from hero_flwr.training import runtime
 
+BETAS = (0.9, 0.999)
+"""Adam's usual decay rates."""
+
 
 class Optimizer(Protocol):
     def step(self) -> Any: ...
@@ -106,21 +109,31 @@ def _fuses(tensors: list[Tensor]) -> bool:
     )
 
 
-def make_optimizer(parameters: Iterable[Tensor], settings: TrainSettings, lr: float) -> Optimizer:
-    """In bfloat16, a step below 1/256 of a weight would be lost. In float16, Adam's ε and squared gradients would."""
-    make: Callable[[list[Tensor]], Optimizer]
-    stepped = list(parameters)
+def make_optimizer(
+    parameters: Iterable[Tensor], settings: TrainSettings, lr: float, betas: tuple[float, float] = BETAS
+) -> Optimizer:
+    stepped, decay = list(parameters), settings.weight_decay
     if settings.optimizer == "sgd":
-        make = partial(SGD, lr=lr, momentum=settings.momentum, weight_decay=settings.weight_decay)
-    else:
-        kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
-        make = partial(kind, lr=lr, weight_decay=settings.weight_decay, fused=_fuses(stepped) or None)
-    narrow = {torch.bfloat16} if settings.optimizer == "sgd" else {torch.bfloat16, torch.float16}
+        return _widened(stepped, {torch.bfloat16}, partial(SGD, lr=lr, momentum=settings.momentum, weight_decay=decay))
+    kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
+    make = partial(kind, lr=lr, betas=betas, weight_decay=decay, fused=_fuses(stepped) or None)
+    return _widened(stepped, {torch.bfloat16, torch.float16}, make)
+
+
+def adam(parameters: Iterable[Tensor], lr: float, betas: tuple[float, float] = BETAS) -> Optimizer:
+    """Plain Adam, for the parameters of a user's model, which may be of any precision."""
+    return _widened(list(parameters), {torch.bfloat16, torch.float16}, partial(torch.optim.Adam, lr=lr, betas=betas))
+
+
+def _widened(
+    parameters: list[Tensor], narrow: set[torch.dtype], make: Callable[[list[Tensor]], Optimizer]
+) -> Optimizer:
+    """In bfloat16, a step below 1/256 of a weight would be lost. In float16, Adam's ε and squared gradients would."""
 
     def is_narrow(parameter: Tensor) -> bool:
         return isinstance(parameter, Tensor) and parameter.requires_grad and parameter.dtype in narrow
 
-    return InFloat32(stepped, is_narrow, make) if any(map(is_narrow, stepped)) else make(stepped)
+    return InFloat32(parameters, is_narrow, make) if any(map(is_narrow, parameters)) else make(parameters)
 
 
 def learning_rate(settings: TrainSettings, progress: float) -> float:

@@ -38,7 +38,7 @@ def _together(model: nn.Module, batch: Batch, loss: Loss, size: int) -> Tensor:
             return loss(torch.func.functional_call(model, weights, x[None]), y[None])
 
         gradients = torch.func.grad(value)(parameters).values()
-        return torch.stack([torch.linalg.vector_norm(gradient) for gradient in gradients]).square().sum()
+        return torch.stack([torch.linalg.vector_norm(_wide(gradient)) for gradient in gradients]).square().sum()
 
     with warnings.catch_warnings(action="ignore"):  # vmap warns of every operation that it has to loop over
         return torch.func.vmap(norm, chunk_size=size)(batch.x, batch.y)
@@ -49,4 +49,9 @@ def squared_gradient_norm(model: nn.Module, batch: Batch, loss: Loss) -> Tensor:
     parameters = trainable_parameters(model)
     with differentiable_in_evaluation(model):
         gradients = torch.autograd.grad(loss(model(batch.x), batch.y), parameters, allow_unused=True)
-    return nn.utils.get_total_norm([gradient for gradient in gradients if gradient is not None]).square()
+    return nn.utils.get_total_norm([_wide(gradient) for gradient in gradients if gradient is not None]).square()
+
+
+def _wide(gradient: Tensor) -> Tensor:
+    """A squared norm soon overflows in float16."""
+    return gradient.to(torch.promote_types(gradient.dtype, torch.float32))

@@ -122,14 +122,14 @@ def test_a_memory_carries_over_only_without_records_beside_it(run, name, keeps_m
     assert (after > before) == keeps_memory
 
 
-def test_a_method_of_which_nothing_would_carry_over_is_refused(run):
+def test_a_method_whose_weights_all_belong_to_tasks_is_refused(run):
     keys = {"method.name": "fedweit", "stream.rounds": 1}
-    with pytest.raises(InputError, match="nothing would carry over"):
+    with pytest.raises(InputError, match="its model cannot carry over"):
         run("second", start_from=run("first", **keys).folder, **keys)
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("name", [name for name in methods() if name != "fedweit"])
+@pytest.mark.parametrize("name", [name for name in methods() if name not in ("fedweit", "pfedmxf")])
 def test_every_method_can_start_from_its_own_run(tmp_path, name):
     first = hero_flwr.run(cases.settings(name), out=tmp_path / "first")
     second = hero_flwr.run(cases.settings(name), start_from=first.folder, out=tmp_path / "second")

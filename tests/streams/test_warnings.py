@@ -18,8 +18,10 @@ from hero_flwr.cli.shared import print_results
 from hero_flwr.config import DatasetSettings
 from hero_flwr.datasets import Dataset, cache
 from hero_flwr.engine.common import own_data
+from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.experiment import prepare_for_own_data
 from hero_flwr.errors import HeroWarning
+from hero_flwr.methods import method_for
 from hero_flwr.streams.class_counts import ClassCounts, data_warnings
 
 
@@ -144,8 +146,10 @@ def test_a_site_reveals_only_that_its_data_draws_a_warning(tmp_path):
         for k, (name, data) in enumerate({"north": counted([9, 9], [3, 3]), "south": counted([9, 1], [9, 1])}.items())
     ]
     files.write_json(tmp_path / "run.json", {"warnings": ["Earlier."]})
+    method = method_for("fedavg")
+    job = Job(tmp_path, "id", True, config, method, method.settings())
     for _ in range(2):  # a server may stop before its first checkpoint
-        (text,) = own_data.record_warnings(SimpleNamespace(folder=tmp_path), sites)
+        (text,) = own_data.record_warnings(job, sites)
     assert "south" in text and "90" not in text
     assert files.read(tmp_path / "run.json")["warnings"] == ["Earlier.", text]
 

@@ -53,7 +53,7 @@ def inherited(
     if not job.method.client_class().keeps_model and all(isinstance(value, ClassRows) for value in state.values()):
         raise InputError(
             f"{job.method.name} keeps its weights in a form that belongs to the earlier run's tasks, classes and "
-            "clients, so nothing would carry over. Drop --from, or choose another method."
+            "clients, so its model cannot carry over. Drop --from, or choose another method."
         )
     left = [
         name

@@ -44,6 +44,7 @@ def mixed_norms(model: nn.Module, moments: Sequence[Moments], betas: Tensor) -> 
 
 def _normalize(layer: Any, start: Moments, beta: Tensor, x: Tensor) -> Tensor:
     mean, variance, shape = layer.running_mean, layer.running_var, (-1,) + (1,) * (x.ndim - 2)
+    x = x.to(mean.dtype)  # under engine.precision=bf16, the statistics stay in float32
     if layer.training:
         axes, count = [0, *range(2, x.ndim)], x.numel() // x.shape[1]
         mean = x.mean(axes)

@@ -67,7 +67,7 @@ class Sketch:
         x, width = arguments[0], self.matrix.shape[1]
         growth = math.prod(layer.weight.shape[2:])  # of a sample, when it is cut into patches
         for samples in x.split(max(1, BLOCK_VALUES // (x[0].numel() * growth))):
-            for rows in input_rows(layer, samples).split(max(1, BLOCK_VALUES // width)):
+            for rows in input_rows(layer, samples).to(self.basis.dtype).split(max(1, BLOCK_VALUES // width)):
                 residual = outside(rows, self.basis)
                 self.matrix += residual.T @ torch.randn(len(rows), width, device=rows.device)
                 self._squares += torch.stack([residual.square().sum(), rows.square().sum()])
@@ -108,6 +108,9 @@ def projected_layer(
 ) -> dict[str, np.ndarray]:
     """The layer's weight and bias after the part of the step from `old` to `new` that no input in `basis` notices."""
     keys = [key for key in (f"{name}.weight", f"{name}.bias") if key in old]
-    steps = [torch.tensor(new[key] - old[key]).reshape(len(old[key]), -1) for key in keys]
+    steps = [torch.tensor(new[key] - old[key]).float().reshape(len(old[key]), -1) for key in keys]
     parts = outside(torch.cat(steps, 1), torch.tensor(basis)).split([step.shape[1] for step in steps], 1)
-    return {key: old[key] + part.numpy().reshape(old[key].shape) for key, part in zip(keys, parts, strict=True)}
+    return {
+        key: (old[key] + part.numpy().reshape(old[key].shape)).astype(old[key].dtype)
+        for key, part in zip(keys, parts, strict=True)
+    }

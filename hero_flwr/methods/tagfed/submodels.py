@@ -75,7 +75,10 @@ class SubModels:
         for tags in self.tags.values():
             tags.masked_fill_(tags == FREE, position)
         self.state["open"] = {"position": position, "tasks": tasks, "classes": list(classes)}
-        self.state["masks"] = self.masks = {name: torch.full_like(w, mask) for name, w in self.weights.items()}
+        self.state["masks"] = self.masks = {
+            name: torch.full_like(w, mask, dtype=torch.promote_types(w.dtype, torch.float32))
+            for name, w in self.weights.items()
+        }
         self.compose()
 
     def _own(self, name: str) -> Tensor:
