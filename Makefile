@@ -6,17 +6,21 @@ PIP := $(BIN)/python -m pip install --no-compile --constraint constraints.txt
 COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib hero_flwr || true
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-all lint install
+.PHONY: demo test test-all test-release lint install
 
 demo: $(VENV)/.core
 	$(BIN)/hero demo
 
 test: install
-	$(PYTEST) -m 'not exhaustive'
+	$(PYTEST) -m 'not exhaustive and not before_release'
 
-# What `test` leaves out: the matrices over every method, such as each one on Ray.
+# The matrices over every method, and the long tests of Ray and deployments.
 test-all: install
 	$(PYTEST) -m exhaustive
+
+# The slowest matrices, such as every method on Ray. CI runs these for six methods.
+test-release: install
+	$(PYTEST) -m before_release
 
 lint: install
 	$(BIN)/ruff check .

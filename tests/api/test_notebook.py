@@ -7,6 +7,7 @@ from support import ROOT
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_example_notebook_runs_on_ray(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     notebook = nbformat.read(ROOT / "examples" / "notebook.ipynb", as_version=4)

@@ -187,6 +187,7 @@ def test_check_takes_a_method():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_scripts_objects_give_the_same_results_on_ray_in_a_run_and_in_a_sweep(run, tmp_path):
     program = f"""
         import hero_flwr

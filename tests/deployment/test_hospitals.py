@@ -127,6 +127,7 @@ def test_another_label_map_is_refused_by_the_sites_name(federation, tmp_path):
     assert "Traceback" not in printed
 
 
+@pytest.mark.exhaustive
 def test_a_slow_and_a_raising_site_are_shown_and_a_quorum_goes_on(federation, tmp_path):
     flag, out = tmp_path / "flag", tmp_path / "run"
     flag.touch()
@@ -146,6 +147,7 @@ def test_a_slow_and_a_raising_site_are_shown_and_a_quorum_goes_on(federation, tm
     assert "ZeroDivisionError" in (out / "report.html").read_text()
 
 
+@pytest.mark.exhaustive
 def test_a_site_restarts_and_then_the_server_does(federation, tmp_path):
     out = tmp_path / "run"
     longer = EXPERIMENT | {"stream.rounds": 6}

@@ -22,6 +22,7 @@ def assert_same_traffic(deployed, simulated):
     assert first.equals(second)
 
 
+@pytest.mark.exhaustive
 def test_deploy_local_equals_simulation_and_leaves_nothing_running(run, tmp_path):
     keys, out = SMALL | {"method.name": "fedproto"}, tmp_path / "deployed"
     process = start_hero("deploy", "local", *pairs(keys), "--out", out)

@@ -137,6 +137,7 @@ def add_the_files_that_pages_assume():
             np.save(f"ecg/{label}/{number}.npy", rng.normal(size=(2, 32)))
 
 
+@pytest.mark.exhaustive
 def test_the_tutorial_works_as_written_and_tells_the_truth():
     follow((DOCS / "tutorial.md").read_text(), overrides=[])
 

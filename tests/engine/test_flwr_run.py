@@ -68,6 +68,7 @@ def test_flwr_run_in_the_checkout_gives_the_same_run(run, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_new_app_runs_under_flwr_run_as_it_is_and_passes_its_own_test(tmp_path):
     app = tmp_path / "My_Method 2"
     hero("new", app)

@@ -26,12 +26,13 @@ from hero_flwr.methods import method_for, methods
 NORMED = f"{FIXTURES}/parts.py:with_batch_norm"
 NAMES = [*methods(), OWN_METHOD]
 VARIED = ("fedavg", "fedproto", "glfc", "target", "tagfed", "fedweit")
-"""Between them they use every hook. The quick suite gives only these the checks of awkward streams."""
+"""Between them they use every hook. The quick suite gives only these the checks that train."""
 pytestmark = pytest.mark.usefixtures("no_pages")
 
 
-def each_method(quick):
-    marks = {name: [pytest.mark.exhaustive] * (name not in quick) for name in NAMES}
+def each_method(quick, in_ci=NAMES):
+    later = {name: pytest.mark.exhaustive if name in in_ci else pytest.mark.before_release for name in NAMES}
+    marks = {name: [later[name]] * (name not in quick) for name in NAMES}
     return pytest.mark.parametrize("name", [pytest.param(n, marks=marks[n], id=n.rpartition("/")[2]) for n in NAMES])
 
 
@@ -81,7 +82,7 @@ def test_it_is_a_flower_pair_that_states_its_sources(name):
         assert all((ROOT / half / f"{name.replace('-', '_')}.py").exists() for half in ("strategies", "clients"))
 
 
-@each_method(NAMES)
+@each_method(VARIED)
 def test_it_resumes_to_the_same_bits_and_ignores_evaluations(name):
     passes(name, "resume", "evaluations")
 
@@ -98,12 +99,12 @@ def test_it_copes_with_tiny_shards_absences_and_uneven_streams(name):
 
 
 @pytest.mark.slow
-@each_method(())
+@each_method((), in_ci=(*VARIED, OWN_METHOD))
 def test_it_gives_the_same_bits_on_ray(name):
     passes(name, "ray")
 
 
-@each_method(("fedproto", "fedkd"))
+@each_method(("fedproto", "fedkd"), in_ci=VARIED)
 def test_a_static_run_that_is_killed_in_the_middle_of_a_write_resumes_to_the_same_bits(name, tmp_path):
     keys = QUICK | {"method.name": name, "model.name": NORMED, "stream.train_per_class": 16} | light(name)
     keys |= {"stream.scenario": "static", "stream.tasks": 1, "stream.rounds": 4, "stream.participation": 0.75}
@@ -120,7 +121,7 @@ def test_a_static_run_that_is_killed_in_the_middle_of_a_write_resumes_to_the_sam
     assert not list(broken.rglob(f"*{files.PARTIAL}"))
 
 
-@each_method(("glfc", "target", "tagfed"))
+@each_method(("glfc", "target", "tagfed"), in_ci=VARIED)
 def test_the_disk_estimate_is_near_the_peak_of_the_state(name, tmp_path, monkeypatch):
     keys = QUICK | {"method.name": name, "model.name": "cnn-bn", "stream.train_per_class": 16} | light(name)
     keys |= {"stream.clients": 6, "stream.tasks": 4}

@@ -47,7 +47,7 @@ def made(package, name):
 def each_strategy():
     for package, api in ((stock, "message"), (legacy, "legacy")):
         for name in sorted(set(package.__all__) - {"Result", "Strategy"}):
-            marks = [pytest.mark.exhaustive] * (package is legacy and name not in ("FedAdam", "FedProx"))
+            marks = [pytest.mark.exhaustive] * (name not in ("FedAdam", "FedProx"))
             yield pytest.param(package, name, id=f"{api}-{name}", marks=marks)
 
 

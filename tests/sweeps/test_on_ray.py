@@ -25,6 +25,7 @@ def hanging(process, flag):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_battered_sweep_equals_single_runs(run, tmp_path):
     flag, later, root, file = (tmp_path / name for name in ("flag", "later", "sweep", "sweep.yaml"))
     hang = {"method.flag": str(flag), "method.faults.1": "hang"}

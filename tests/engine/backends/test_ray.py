@@ -108,6 +108,7 @@ def test_results_are_the_same_in_process_on_two_workers_and_after_sigkill(run, t
     assert outcome(tmp_path / "ray") == expected
 
 
+@pytest.mark.exhaustive
 def test_ctrl_c_and_a_killed_worker_end_the_run_cleanly(run, tmp_path):
     flag = tmp_path / "flag"
     keys = {"method.name": f"{FIXTURES}/probes.py:FAULTY", "method.flag": flag, "method.faults.1": "hang"}
@@ -220,6 +221,7 @@ cluster.shutdown()
 """
 
 
+@pytest.mark.exhaustive
 def test_two_nodes_share_the_clients_and_declared_gpus_are_spread(run, tmp_path):
     environment = os.environ | offline.local_ray_environment(tmp_path)
     assert (Path(environment["HOME"]) / "ray_bootstrap_config.yaml").exists()
