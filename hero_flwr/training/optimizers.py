@@ -112,6 +112,7 @@ def _fuses(tensors: list[Tensor]) -> bool:
 def make_optimizer(
     parameters: Iterable[Tensor], settings: TrainSettings, lr: float, betas: tuple[float, float] = BETAS
 ) -> Optimizer:
+    """The optimizer that `settings` name. It steps half-precision parameters in float32 where they need it."""
     stepped, decay = list(parameters), settings.weight_decay
     if settings.optimizer == "sgd":
         return _widened(stepped, {torch.bfloat16}, partial(SGD, lr=lr, momentum=settings.momentum, weight_decay=decay))
