@@ -18,7 +18,7 @@ test: install
 test-all: install
 	$(PYTEST) -m exhaustive
 
-# The slowest matrices, such as every method on Ray. CI runs these for six methods.
+# What CI has no time for, such as every method on Ray.
 test-release: install
 	$(PYTEST) -m before_release
 

@@ -11,7 +11,7 @@ from hero_flwr import offline
 
 
 @pytest.mark.slow
-@pytest.mark.exhaustive
+@pytest.mark.before_release
 def test_the_plain_flower_app_stands_beside_our_fedavg(tmp_path):
     stream, runs = tmp_path / "stream", tmp_path / "runs"
     hero_flwr.stream(QUICK, stream__rounds=4, out=stream)

@@ -54,6 +54,7 @@ def tcp_bytes(namespace):
     }
 
 
+@pytest.mark.exhaustive
 def test_fedavg_across_namespaces_equals_simulation_and_the_interfaces_count(run, tmp_path, hosts):
     keys, out = SMALL | {"model.name": "cnn", "stream.train_per_class": 20}, tmp_path / "deployed"
     with Federation(

@@ -55,7 +55,7 @@ def flwr_run(app, home, *options):
 
 
 @pytest.mark.slow
-@pytest.mark.exhaustive
+@pytest.mark.before_release
 def test_flwr_run_in_the_checkout_gives_the_same_run(run, tmp_path):
     settings = " ".join(pairs({key: value for key, value in QUICK.items() if key != "stream.clients"}))
     flwr_run(

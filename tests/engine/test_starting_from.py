@@ -128,7 +128,7 @@ def test_a_method_whose_weights_all_belong_to_tasks_is_refused(run):
         run("second", start_from=run("first", **keys).folder, **keys)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.before_release
 @pytest.mark.parametrize("name", [name for name in methods() if name not in ("fedweit", "pfedmxf")])
 def test_every_method_can_start_from_its_own_run(tmp_path, name):
     first = hero_flwr.run(cases.settings(name), out=tmp_path / "first")

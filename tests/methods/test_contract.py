@@ -87,7 +87,7 @@ def test_it_resumes_to_the_same_bits_and_ignores_evaluations(name):
     passes(name, "resume", "evaluations")
 
 
-@each_method(VARIED)
+@each_method(VARIED, in_ci=())
 def test_it_learns_digits(name):
     (finding,) = passes(name, "learns")
     assert float(re.search(r"scores ([\d.]+)", finding.detail)[1]) > 60  # the bar is lower for digits in another form

@@ -77,7 +77,7 @@ def test_a_change_to_the_last_aggregation_alone_is_noticed(differences, monkeypa
     assert any(line.startswith("server weights") for line in differences("fedavg"))
 
 
-@pytest.mark.exhaustive
+@pytest.mark.before_release
 @pytest.mark.parametrize("name", cases.MECHANISMS)
 def test_the_recorded_run_depends_on_the_methods_own_mechanism(differences, name):
     assert differences(name, cases.MECHANISMS[name])

@@ -187,6 +187,7 @@ def can_trace():
 
 
 @pytest.mark.skipif(not can_trace(), reason="needs strace and the right to make a network namespace")
+@pytest.mark.exhaustive
 def test_a_run_contacts_no_address_outside_the_machine(tmp_path):
     """The namespace has loopback alone, and the environment has none of the switches."""
     (tmp_path / "home").mkdir()
