@@ -9,7 +9,7 @@ from hero_flwr.config import DatasetSettings, validate
 from hero_flwr.config.identity import identity
 from hero_flwr.datasets import Dataset, preprocessing
 from hero_flwr.datasets.preprocessing import Preprocessing
-from hero_flwr.engine.common.folder import FRESH, has_begun
+from hero_flwr.engine.common.folder import FRESH, is_stored
 from hero_flwr.engine.common.job import members
 from hero_flwr.engine.experiment import Experiment, Origin, require_same_data
 from hero_flwr.engine.server.journal import checkpoint_file
@@ -22,7 +22,7 @@ def with_origin(experiment: Experiment, folder: Path, fresh: bool) -> Experiment
     earlier = experiment.start_from and experiment.start_from.resolve()
     if earlier == folder.resolve():
         raise InputError("--from and --out name the same folder. Give --out a new one.")
-    if fresh or not (has_begun(folder) and (folder / "run.json").is_file()):
+    if fresh or not is_stored(folder):
         return replace(experiment, origin=_origin(experiment, earlier)) if earlier else experiment
     integrity.require_intact(folder)
     origin = Origin.of(files.read(folder / "run.json"))

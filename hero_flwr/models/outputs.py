@@ -13,10 +13,14 @@ HALVES = (torch.float16, torch.bfloat16)
 _MAIN_KEYS = ("logits", "pooler_output", "last_hidden_state", "out")
 
 
+def at_least_float32(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.dtype in HALVES else tensor
+
+
 def main_output(output: Any) -> Tensor:
     """The first of a tuple. Of a dict, the entry that Hugging Face or torchvision would mean, or else the first."""
     if isinstance(output, Tensor):
-        return output.float() if output.dtype in HALVES else output
+        return at_least_float32(output)
     if isinstance(output, Mapping):
         output = [*(output.get(key) for key in _MAIN_KEYS), *(output[key] for key in output if key != "loss")]
     elif hasattr(output, "logits"):

@@ -1,7 +1,7 @@
 """Local optimizers and learning-rate schedules."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import partial
 from typing import Any, Protocol
 
@@ -10,9 +10,10 @@ from torch import Tensor
 from torch.optim.sgd import sgd
 
 from hero_flwr.config import TrainSettings
+from hero_flwr.models.outputs import HALVES
 from hero_flwr.training import runtime
 
-BETAS = (0.9, 0.999)
+DEFAULT_BETAS = (0.9, 0.999)
 """Adam's usual decay rates."""
 
 
@@ -110,7 +111,7 @@ def _fuses(tensors: list[Tensor]) -> bool:
 
 
 def make_optimizer(
-    parameters: Iterable[Tensor], settings: TrainSettings, lr: float, betas: tuple[float, float] = BETAS
+    parameters: Iterable[Tensor], settings: TrainSettings, lr: float, betas: tuple[float, float] = DEFAULT_BETAS
 ) -> Optimizer:
     """The optimizer that `settings` name. It steps half-precision parameters in float32 where they need it."""
     stepped, decay = list(parameters), settings.weight_decay
@@ -118,16 +119,16 @@ def make_optimizer(
         return _widened(stepped, {torch.bfloat16}, partial(SGD, lr=lr, momentum=settings.momentum, weight_decay=decay))
     kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
     make = partial(kind, lr=lr, betas=betas, weight_decay=decay, fused=_fuses(stepped) or None)
-    return _widened(stepped, {torch.bfloat16, torch.float16}, make)
+    return _widened(stepped, HALVES, make)
 
 
-def adam(parameters: Iterable[Tensor], lr: float, betas: tuple[float, float] = BETAS) -> Optimizer:
+def adam(parameters: Iterable[Tensor], lr: float, betas: tuple[float, float] = DEFAULT_BETAS) -> Optimizer:
     """Plain Adam, for the parameters of a user's model, which may be of any precision."""
-    return _widened(list(parameters), {torch.bfloat16, torch.float16}, partial(torch.optim.Adam, lr=lr, betas=betas))
+    return _widened(list(parameters), HALVES, partial(torch.optim.Adam, lr=lr, betas=betas))
 
 
 def _widened(
-    parameters: list[Tensor], narrow: set[torch.dtype], make: Callable[[list[Tensor]], Optimizer]
+    parameters: list[Tensor], narrow: Container[torch.dtype], make: Callable[[list[Tensor]], Optimizer]
 ) -> Optimizer:
     """In bfloat16, a step below 1/256 of a weight would be lost. In float16, Adam's ε and squared gradients would."""
 

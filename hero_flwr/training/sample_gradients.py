@@ -1,4 +1,4 @@
-"""The size of each sample's own gradient."""
+"""The size of each sample's own gradient, in at least float32, since a squared norm soon overflows in float16."""
 
 import warnings
 from collections.abc import Callable
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hero_flwr.models.outputs import at_least_float32
 from hero_flwr.training.data import Batch, Shard
 from hero_flwr.training.differentiation import differentiable_in_evaluation
 from hero_flwr.training.vectors import trainable_parameters
@@ -37,8 +38,8 @@ def _together(model: nn.Module, batch: Batch, loss: Loss, size: int) -> Tensor:
         def value(weights: dict[str, Tensor]) -> Tensor:
             return loss(torch.func.functional_call(model, weights, x[None]), y[None])
 
-        gradients = torch.func.grad(value)(parameters).values()
-        return torch.stack([torch.linalg.vector_norm(_wide(gradient)) for gradient in gradients]).square().sum()
+        gradients = map(at_least_float32, torch.func.grad(value)(parameters).values())
+        return torch.stack([torch.linalg.vector_norm(gradient) for gradient in gradients]).square().sum()
 
     with warnings.catch_warnings(action="ignore"):  # vmap warns of every operation that it has to loop over
         return torch.func.vmap(norm, chunk_size=size)(batch.x, batch.y)
@@ -49,9 +50,5 @@ def squared_gradient_norm(model: nn.Module, batch: Batch, loss: Loss) -> Tensor:
     parameters = trainable_parameters(model)
     with differentiable_in_evaluation(model):
         gradients = torch.autograd.grad(loss(model(batch.x), batch.y), parameters, allow_unused=True)
-    return nn.utils.get_total_norm([_wide(gradient) for gradient in gradients if gradient is not None]).square()
-
-
-def _wide(gradient: Tensor) -> Tensor:
-    """A squared norm soon overflows in float16."""
-    return gradient.to(torch.promote_types(gradient.dtype, torch.float32))
+    used = [at_least_float32(gradient) for gradient in gradients if gradient is not None]
+    return nn.utils.get_total_norm(used).square()

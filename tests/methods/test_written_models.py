@@ -13,6 +13,8 @@ from hero_flwr.config import DatasetSettings
 
 FROZEN = 700_001
 OWN_BACKBONE = {"fedta", "pfedmxf", "pilora"}
+BY_DISTANCE = {"fedproto", "fedtgp"}
+"""Their scores are distances to prototypes, in float64."""
 QUICK = {("fedavg", "everything_float16"), ("fedkd", "everything_bfloat16"), ("fedweit", "Everything")}
 
 
@@ -46,4 +48,5 @@ def test_a_method_takes_the_model_and_never_sends_or_saves_what_is_frozen(name, 
     assert any(torch.is_tensor(value) and value.numel() == FROZEN for value in predictor.state_dict().values())
     if "dataset.name" not in cases.settings(name):
         scores = predictor(torch.tensor(datasets.load(DatasetSettings()).x[:5]))
-        assert scores.dtype in (torch.float32, torch.float64) and scores.isfinite().any(1).all()
+        assert scores.dtype == (torch.float64 if name in BY_DISTANCE else torch.float32)
+        assert scores.isfinite().any(1).all()

@@ -114,10 +114,14 @@ def has_begun(folder: Path) -> bool:
     return any((folder / name).exists() for name in ("config.yaml", "scores.csv", integrity.CHECKPOINT))
 
 
+def is_stored(folder: Path) -> bool:
+    """Whether the folder holds a run that has begun, and not someone's other files of the same names."""
+    return (folder / "run.json").is_file() and has_begun(folder)
+
+
 def model_form_in(folder: Path) -> int:
     """The form of the models of the run that is in `folder`, or of one that would start there."""
-    is_stored = (folder / "run.json").is_file() and has_begun(folder)
-    return model_form(files.read(folder / "run.json")) if is_stored else MODEL_FORM
+    return model_form(files.read(folder / "run.json")) if is_stored(folder) else MODEL_FORM
 
 
 def require_same(folder: Path, experiment: Experiment) -> None:

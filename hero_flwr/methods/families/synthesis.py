@@ -168,15 +168,14 @@ class Synthesis(ABC):
 
         recipe = self.recipe
         batches = cycle(pool_of(self.images, self.limits), recipe.student_batch, recipe.augment, self.rng)
-        learners = self.learners
-        for module in learners:
+        for module in self.learners:
             for parameter in sent_parameters(module).values():
                 parameter.requires_grad_(True)
         try:
-            descend(learners, itertools.islice(batches, recipe.student_steps), loss, self.student_optimizer())
+            descend(self.learners, itertools.islice(batches, recipe.student_steps), loss, self.student_optimizer())
         except RunError:
             raise RunError("the server's student diverged. Lower method.student_lr, in a new run folder") from None
-        for module in learners:
+        for module in self.learners:
             module.requires_grad_(False).eval()
 
 

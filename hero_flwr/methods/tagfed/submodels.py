@@ -16,6 +16,7 @@ from torch.optim.adam import adam
 
 from hero_flwr.methods.families.task_networks import Ensemble, weight_matrices
 from hero_flwr.models import Model
+from hero_flwr.models.outputs import at_least_float32
 from hero_flwr.models.state import copied_state
 from hero_flwr.training.optimizers import Optimizer
 
@@ -76,8 +77,7 @@ class SubModels:
             tags.masked_fill_(tags == FREE, position)
         self.state["open"] = {"position": position, "tasks": tasks, "classes": list(classes)}
         self.state["masks"] = self.masks = {
-            name: torch.full_like(w, mask, dtype=torch.promote_types(w.dtype, torch.float32))
-            for name, w in self.weights.items()
+            name: torch.full_like(at_least_float32(w), mask) for name, w in self.weights.items()
         }
         self.compose()
 
