@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -64,11 +65,12 @@ def submit(
                 raise InputError(f"The server is busy with {current['out']}. Wait, or end it with `hero deploy stop`.")
             runner.require_same_run(experiment, folder)
             return True
-        with runner.opened(experiment, folder, fresh, note) as job:
+        require_admitted = partial(_require_admitted, kit, experiment, folder)
+        with runner.opened(experiment, folder, fresh, note, require_admitted) as job:
             if runner.is_finished(job):
                 runner.conclude(job)
                 return False
-            _require_admitted(kit, experiment, folder)
+            require_admitted()
             (folder / "status.json").unlink(missing_ok=True)
             app = bundle(job)
         files.write_json(

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +20,11 @@ from hero_flwr.streams.generation import make_plan
 _RESULTS = ("results.csv", "report.html", "report.json", "status.json")
 
 
-def allow_more_rounds(experiment: Experiment, folder: Path) -> Path | None:
-    """If that is all that has changed, put an unfinished copy in the run's place. Returns where the run now is."""
+def allow_more_rounds(experiment: Experiment, folder: Path, check: Callable[[], None]) -> Path | None:
+    """If that is all that has changed, put an unfinished copy in the run's place. Returns where the run now is.
+
+    `check` may refuse while the finished run is still untouched.
+    """
     config, method = experiment.config, method_for(experiment.config.method.name)
     if not (folder / "results.csv").exists() or not checkpoint_file(folder).exists() or experiment.stream_is_given:
         return None
@@ -44,6 +48,7 @@ def allow_more_rounds(experiment: Experiment, folder: Path) -> Path | None:
     with tempfile.TemporaryDirectory(prefix=".continued-", dir=folder.parent) as scratch:
         with locked(folder):
             require_whole_state(folder)
+            check()
             copy = Path(shutil.copytree(folder, Path(scratch, "run"), ignore=lambda *_: _RESULTS))
         _lengthen(copy, stream, config.stream.rounds)
         moved = set_aside(folder, experiment)

@@ -2,10 +2,9 @@
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from hero_flwr import files, integrity, streams, trees
 from hero_flwr.config import StreamSettings, validate
@@ -71,10 +70,17 @@ def execute(
 
 
 @contextmanager
-def opened(experiment: Experiment, folder: Path, fresh: bool = False, note: Note = print) -> Iterator[Job]:
+def opened(
+    experiment: Experiment,
+    folder: Path,
+    fresh: bool = False,
+    note: Note = print,
+    require_clients: Callable[[], None] = lambda: None,
+) -> Iterator[Job]:
     """Check the experiment, then lock its folder and start or take up the run there.
 
     With `fresh`, a run that is there is set aside first, but only once the new one has passed its checks.
+    Likewise `require_clients`, an engine's own check, may refuse before a finished run is given more rounds.
     """
     require_tensorboard(experiment.config.engine)
     experiment = with_origin(_completed(experiment), folder, fresh)
@@ -88,7 +94,12 @@ def opened(experiment: Experiment, folder: Path, fresh: bool = False, note: Note
             warnings.warn(text, HeroWarning, stacklevel=1)
         if fresh and (moved := set_aside(folder, experiment)):
             note(f"The earlier run is now in {moved}.")
-        if moved := allow_more_rounds(experiment, folder):
+
+        def require_continuable() -> None:
+            _require_same_backbones(sites, folder)
+            require_clients()
+
+        if moved := allow_more_rounds(experiment, folder, require_continuable):
             note(f"The run is continued. Its earlier results are now in {moved}.")
         with locked(folder):
             has_checkpoint = checkpoint_file(folder).exists()
@@ -97,7 +108,7 @@ def opened(experiment: Experiment, folder: Path, fresh: bool = False, note: Note
             job = open_run(folder, experiment)
             require_whole_state(folder)
             if has_checkpoint:
-                _require_same_backbones(sites, read_sites(folder, trees.peek(checkpoint_file(folder), ["sites"])))
+                _require_same_backbones(sites, folder)
             if experiment.provenance.digests and "code" not in files.read(folder / "run.json"):
                 warnings.warn(f"{folder} {UNRECORDED} {FRESH}", HeroWarning, stacklevel=1)
             yield job
@@ -136,8 +147,9 @@ def _completed(experiment: Experiment) -> Experiment:
     )
 
 
-def _require_same_backbones(sites: Sequence[Description], before: Sequence[Mapping[str, Any]]) -> None:
+def _require_same_backbones(sites: Sequence[Description], folder: Path) -> None:
     """A finished run asks no site again, yet a checkpoint of the same name may now have other weights."""
+    before = read_sites(folder, trees.peek(checkpoint_file(folder), ["sites"]))
     for site, old in zip(sites, before, strict=False):
         if not old.get("site") and site.model.backbone != old["model"].get("backbone", ""):
             raise InputError(

@@ -215,6 +215,13 @@ def test_a_site_is_added_refuses_code_and_another_is_revoked_while_the_server_ru
         run = json.loads((out / "run.json").read_text())["id"]
         assert ledger(south / "ledger.csv", run).partition("\n")[2] in ledger(out / "ledger.csv", run)
         assert "Prototypes" in ledger(south / "ledger.csv", run)
+        static, short = keys | {"stream.tasks": 1, "stream.rounds": 1, "train.replay": 0}, tmp_path / "short"
+        afa = hero_flwr.deploy.submit(server, static, out=short).afa
+        hero_flwr.deploy.revoke(server, "south")
+        with pytest.raises(InputError, match="needs the site south"):
+            hero_flwr.deploy.submit(server, static | {"stream.rounds": 2}, out=short)
+        assert not (tmp_path / "set-aside").exists()
+        assert hero_flwr.deploy.submit(server, static, out=short).afa == afa
     finally:
         hero_flwr.deploy.revoke(server, "south")
         federation.processes.pop("south").wait(120)

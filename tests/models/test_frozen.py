@@ -164,6 +164,17 @@ def test_a_changed_checkpoint_is_refused_on_resume_and_export(tmp_path, monkeypa
         hero_flwr.export(done, out=tmp_path / "models")
 
 
+def test_more_rounds_on_a_changed_checkpoint_are_refused_and_leave_the_run_finished(tmp_path):
+    folder = shutil.copytree(tiny_vit(), tmp_path / "vit")
+    keys = SMALL | {"model.name": f"frozen-vit:{folder}", "stream.tasks": 1, "stream.rounds": 1}
+    results = (hero_flwr.run(keys, out=tmp_path / "run").folder / "results.csv").read_text()
+    shutil.copytree(tiny_vit(seed=1), folder, dirs_exist_ok=True)
+    as_a_new_process()
+    with pytest.raises(InputError, match="another model than when the run began"):
+        hero_flwr.run(keys | {"stream.rounds": 2}, out=tmp_path / "run")
+    assert (tmp_path / "run" / "results.csv").read_text() == results
+
+
 @pytest.mark.parametrize("method", ["pilora", "fedta", "pfedmxf"])
 def test_an_exported_program_holds_the_backbone_and_gives_the_runs_scores(method, tmp_path):
     own = {"method.frequencies": 4} if method == "pfedmxf" else {}
