@@ -147,7 +147,8 @@ def status(kit: ServerKit, as_json: AsJson = False) -> None:
     print(f"Its certificate ends on {found['certificate_ends'][:10]}.")
     if run := found["run"]:
         rounds = f", after round {run['round']} of {run['rounds']}" if run["rounds"] else ""
-        print(f"The run in {run['folder']} is {run['state']}{rounds}.", *filter(None, [run["error"]]), sep="\n")
+        state = "has failed" if run["state"] == "failed" else f"is {run['state']}"
+        print(f"The run in {run['folder']} {state}{rounds}.", *filter(None, [run["error"]]), sep="\n")
     rows = [[site[key] or "never" for key in ("name", "state", "last_contact", "key")] for site in found["sites"]]
     print_table(["Site", "State", "Last contact", "Key"], rows)
 
@@ -159,11 +160,13 @@ def approve(
 ) -> None:
     """At a site: allow outside code. Without a digest, list the code that waits for review."""
     waiting = deploy.approve(kit, digest)
-    if digest:
-        print("Approved. The server can submit its run again.")
-    elif waiting:
+    if waiting:
+        if digest:
+            print(f"{digest} is approved. This code has another digest, and still waits:")
         rows = ([code["digest"], ", ".join(code["names"]), code["folder"]] for code in waiting)
         print_table(["Digest", "Names", "Files to review"], rows)
+    elif digest:
+        print("Approved. The server can submit its run again.")
     else:
         print("No code waits for approval.")
 

@@ -27,6 +27,11 @@ def with_origin(experiment: Experiment, folder: Path, fresh: bool) -> Experiment
     integrity.require_intact(folder)
     origin = Origin.of(files.read(folder / "run.json"))
     if earlier and not (origin and _is_origin(origin, earlier)):
+        if origin and origin.folder == str(earlier):
+            raise InputError(
+                f"{earlier} has changed since the run in {folder} began from it. To go on with that run, drop --from. "
+                "To start from what is there now, give --out a new folder."
+            )
         began = f"from {origin.folder}" if origin else "without --from"
         raise InputError(f"{folder} holds a run that began {began}. Give --out a new folder. {FRESH}")
     return replace(experiment, origin=origin)

@@ -45,6 +45,10 @@ def test_outside_code_is_not_imported_until_it_is_approved_and_again_after_an_ed
     hero("deploy", "approve", east, waiting["digest"])
     assert (east / "site.yaml").read_text() == before.replace("code: []", f'code: ["{waiting["digest"]}"]')
     assert hero_flwr.deploy.approve(east) == []
+    (east / "site.yaml").write_text(before)
+    mistyped = hero("deploy", "approve", east, "0" * 32).stdout
+    assert waiting["digest"] in mistyped and "can submit" not in mistyped
+    hero_flwr.deploy.approve(east, waiting["digest"])
     for name in ("north", "west"):
         hero_flwr.deploy.approve(sites.folder / name, waiting["digest"])
     assert sites.run(keys=keys).accuracy > 60

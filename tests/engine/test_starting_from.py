@@ -89,6 +89,9 @@ def test_it_goes_on_where_the_earlier_run_ended_resumes_without_that_and_is_repo
     assert "from=scratch" in (tmp_path / "report" / "report.md").read_text()
     with pytest.raises(InputError, match="began from"):
         run("second", start_from=tmp_path / "still", **keys)
+    run("first", **keys, stream__rounds=3)
+    with pytest.raises(InputError, match=r"has changed since.*drop --from"):
+        run("second", start_from=first.folder, **keys)
     shutil.rmtree(first.folder)
     assert run("second", **keys, stream__rounds=3).scores["round"].max() == 3
 

@@ -183,7 +183,7 @@ def _column(sheet: Sheet, name: str, options: TableOptions, decimal: str, reason
         )
     notes.append(
         f"Column {name} is text and becomes one feature for each of: {listing(categories)}. "
-        f"Sites with other values need the same dataset.categories.{name}."
+        f"With sites.scaling=site, sites with other values need the same dataset.categories.{name}."
     )
     return _indicators(sheet, name, categories, markers)
 

@@ -63,7 +63,9 @@ def inherited(
     ]
     warning = (
         f"Of the earlier run, {job.method.name} takes over the models, class rows and replay memories. Whatever else "
-        "its clients kept starts afresh" + f", and so does the server's {listing(sorted(left))}" * bool(left) + "."
+        "its clients kept starts afresh."
+        + f" So does this part of the server's state: {listing(sorted(left))}."
+        * bool(left)
     )
     if job.config.train.replay and follows_tasks(job.method):
         warning += " A client that kept anything else also empties its replay memory, which may depend on it."
