@@ -114,7 +114,10 @@ class AFFCLClient(DistillationClient[AFFCLSettings]):
     def _require_finite(self, result: Tensor, features: Tensor) -> None:
         if not result.isfinite().all():
             rate = "method.flow_lr or method.replay_weight" if features.isfinite().all() else "train.lr"
-            raise RunError(f"training diverged: the flow's output is not finite. Lower {rate}, in a new run folder")
+            remedy = f"Lower {rate}"
+            if self.config.train.optimizer == "sgd":
+                remedy = f"AF-FCL is unstable under SGD. Set train.optimizer=adam and train.lr=0.001, or lower {rate}"
+            raise RunError(f"training diverged: the flow's output is not finite. {remedy}, in a new run folder")
 
     @cached_property
     def _flow_optimizer(self) -> Optimizer:

@@ -128,6 +128,13 @@ def test_a_diverged_flow_names_its_own_rate():
         client_of(server_for(), method__flow_lr=1e20).train()
 
 
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_a_diverged_flow_recommends_adam_only_under_sgd(optimizer):
+    with pytest.raises(RunError) as raised:
+        client_of(server_for(), method__flow_lr=1e20, train__optimizer=optimizer).train()
+    assert ("train.optimizer=adam" in str(raised.value)) == (optimizer == "sgd")
+
+
 @pytest.mark.parametrize("keys", [{"method.couplings": 1}, {"method.explore": 2}, {"method.hidden": 4096}])
 def test_bad_settings(keys):
     with pytest.raises(InputError, match=next(iter(keys))):
