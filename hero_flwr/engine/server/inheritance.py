@@ -64,9 +64,9 @@ def inherited(
     warning = (
         f"Of the earlier run, {job.method.name} takes over the models, class rows and replay memories. Whatever else "
         "its clients kept starts afresh."
-        + f" So does this part of the server's state: {listing(sorted(left))}."
-        * bool(left)
     )
+    if left:
+        warning += f" So does this part of the server's state: {listing(sorted(left))}."
     if job.config.train.replay and follows_tasks(job.method):
         warning += " A client that kept anything else also empties its replay memory, which may depend on it."
     return state, False, [warning] if left or any(version for _, version in origin.clients.values()) else []
