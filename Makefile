@@ -48,6 +48,6 @@ $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/.all: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable '.[dev,graph,pretrained]'
+	$(PIP) --editable '.[dev,graph,pretrained,privacy]'
 	$(COMPILE)
 	touch $@ $(VENV)/.core

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from hero_flwr import files
 from hero_flwr.api.arguments import Folder, dotted, file_errors, path, settings, starting_from, taking_objects
+from hero_flwr.api.reports import report
 from hero_flwr.api.result import Result
 from hero_flwr.config.reading import Source
 from hero_flwr.errors import HeroWarning, InputError
@@ -85,16 +86,6 @@ def stream(config: Source = None, *, out: Folder | None = None, **overrides: Any
                 files.require_empty(folder, "stream")
             streams.save(made, folder)
     return made
-
-
-@file_errors()
-def report(*folders: Folder, out: Folder) -> list[dict[str, Any]]:
-    """Write one report of the finished runs at or below `folders`. Returns a row for each run."""
-    from hero_flwr.reports import write_report
-
-    if not folders:
-        raise InputError("Name at least one folder of runs.")
-    return write_report([path(folder) for folder in folders], path(out))
 
 
 @file_errors()

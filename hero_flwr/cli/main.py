@@ -12,6 +12,8 @@ import hero_flwr
 from hero_flwr import api
 from hero_flwr.cli import deploy, sweep
 from hero_flwr.cli.data_summary import data_keys, print_summary
+from hero_flwr.cli.report import MOST_ROWS as MOST_ROWS
+from hero_flwr.cli.report import report
 from hero_flwr.cli.shared import (
     Arguments,
     AsJson,
@@ -21,14 +23,11 @@ from hero_flwr.cli.shared import (
     interrupted,
     print_results,
     print_table,
-    print_warnings,
     split,
 )
 from hero_flwr.config.reading import parse_overrides
 from hero_flwr.engine.common.allocator import keep_freed_memory
 from hero_flwr.errors import HeroError, HeroWarning, InputError
-
-MOST_ROWS = 40
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(deploy.app, name="deploy")
@@ -110,18 +109,7 @@ def stream(out: Annotated[Path, typer.Option(help="The stream's folder.")], argu
     print(f"\nStream: {out.absolute()}")
 
 
-@app.command()
-def report(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Runs, or folders of runs.")],
-    out: Annotated[Path, typer.Option(help="The report's folder.")],
-) -> None:
-    """Make tables, figures and a page of finished runs."""
-    rows = api.report(*folders, out=out)
-    if len(rows) <= MOST_ROWS:
-        print_results(rows, out / "report.html")
-    else:
-        print(f"{len(rows):,} runs. Report: {(out / 'report.html').absolute()}")
-    print_warnings(out)
+app.command()(report)
 
 
 @app.command()

@@ -149,6 +149,10 @@ class Client(NumPyClient, Generic[S]):
         """A module from inputs to a score for every class. Whatever this changes is discarded."""
         return self.model
 
+    def task_predictor(self, carriers: Parcel, task: int) -> nn.Module | None:
+        """For `eval.task_aware`: the module for a task that the client has met, if that is not `predictor`'s."""
+        return None
+
     def on_pretrain(self, carriers: Parcel) -> Carriers:
         """Train the private model alone before round 1, for `train.pretrain_epochs`."""
         batches = self.batches(self.shard, self.config.train.pretrain_epochs)

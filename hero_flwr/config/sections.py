@@ -1,11 +1,22 @@
-"""Every shared setting. The defaults are the demo's; None leaves the choice to the data or the machine."""
+"""The shared settings, with the sections that have no file of their own.
+
+The defaults are the demo's; None leaves the choice to the data or the machine.
+"""
 
 import math
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import ConfigDict, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
+from pydantic import ConfigDict, SerializerFunctionWrapHandler, field_validator, model_serializer
 
 from hero_flwr.config.base import Settings, added_setting, setting
+from hero_flwr.config.engine import RELEASED_ENGINE as RELEASED_ENGINE
+from hero_flwr.config.engine import EngineSettings
+from hero_flwr.config.evaluation import EvalSettings
+from hero_flwr.config.model import ModelSettings
+from hero_flwr.config.privacy import PrivacySettings
+from hero_flwr.config.train import MAX_FACTOR as MAX_FACTOR
+from hero_flwr.config.train import TrainSettings
+from hero_flwr.config.transfer import CodecSettings, NetworkSettings
 
 Scenario = Literal["class-il", "domain-il", "static"]
 Partition = Literal["dirichlet", "htfllib-dirichlet", "pathological", "feature-shift", "natural", "indices"]
@@ -18,11 +29,7 @@ NAMED_SETTINGS: dict[str, tuple[float, float]] = {
     "joint-hard": (0.1, 1),
 }
 """HERO's (α, ρ) by name (section 4.1 and appendix K)."""
-RELEASED_ENGINE = {"routing": "direct", "device": "auto", "cache_mb": 256}
-"""The engine's settings that the first release lacks, at the values that are left unwritten."""
 MAX_TASKS = 200
-MAX_FACTOR = 1e30
-"""Of a rate or a penalty. Optimizers scale it further, and it must stay within float32."""
 
 
 class Named(Settings):
@@ -109,96 +116,8 @@ class StreamSettings(Settings):
         return {key: value for key, value in dump(self).items() if key not in unused}
 
 
-class ModelSettings(Settings):
-    name: str | list[str] = setting(
-        "mlp", "An architecture, a group, `file.py:factory`, or a list that is dealt to the clients in turn."
-    )
-    clients: dict[int, str] = setting({}, "Architectures of single clients, as in `model.clients.3=cnn`.")
-    weights: dict[int, str] = setting({}, "Files of initial weights for single clients.")
-    feature_dim: int | None = setting(
-        None, "The width that features are pooled to. Default: native, or 512 among mixed models.", ge=1, le=65_536
-    )
-    head: Literal["incremental", "full"] = setting(
-        "incremental", "Whether the loss covers only the classes that a client has seen, or all."
-    )
-    auxiliary: str | None = setting(None, "The shared small model of FML and its kin. Default: the first.")
-    send_frozen: bool = setting(False, "Also send, average and save the parameters that a model is built with frozen.")
-
-    @model_serializer(mode="wrap")
-    def _without_unused_options(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """So that files, and the folder names hashed from settings, are those of releases that lack the setting."""
-        return {key: value for key, value in dump(self).items() if key != "send_frozen" or value}
-
-
 class MethodChoice(Named):
     name: str = setting("fedavg", "A name from `hero list methods`, or `file.py:METHOD`.")
-
-
-class TrainSettings(Settings):
-    epochs: int = setting(2, "E, the local epochs in a round.", ge=1, le=10_000)
-    batch_size: int = setting(16, "Samples in a step.", ge=1)
-    lr: float = setting(0.05, "The learning rate.", ge=0, le=MAX_FACTOR)
-    momentum: float = setting(0.0, "SGD's momentum. Optimizers start afresh in every round.", ge=0, lt=1)
-    weight_decay: float = setting(0.0, "The L2 penalty.", ge=0, le=MAX_FACTOR)
-    optimizer: Literal["sgd", "adam", "adamw"] = setting("sgd", "The local optimizer.")
-    schedule: Literal["constant", "cosine", "step"] = setting(
-        "constant", "The rate over a stage's rounds; `step` divides it by 5 at 50%, 75% and 90%."
-    )
-    shuffle: bool = setting(True, "Draw a new sample order for each epoch.")
-    drop_last: bool = setting(False, "Skip a short last batch, unless it is the only one.")
-    augment: bool = setting(False, "Crop (padding 4) and flip images at random.")
-    replay: int = setting(0, "How many samples of finished tasks each client keeps and trains on.", ge=0)
-    pretrain_epochs: int = setting(0, "Epochs that each client trains alone before round 1.", ge=0, le=10_000)
-
-
-class EvalSettings(Settings):
-    every: int = setting(0, "Rounds between extra evaluations; 0 scores only at a stage's end.", ge=0)
-    global_test: bool = setting(False, "Also score every client on all clients' test samples.")
-
-
-class EngineSettings(Settings):
-    name: Literal["ray", "inprocess"] = setting("ray", "What carries the messages in `hero run`.")
-    device: Literal["auto", "cpu", "cuda"] = setting("auto", "Where clients train. `auto` takes a GPU if there is one.")
-    workers: int | None = setting(None, "Clients that run at once. Default: what fits the machine.", ge=1)
-    gpus_per_client: float | None = setting(None, "Each worker's GPU share. Default: an even split.", ge=0)
-    address: str | None = setting(None, "An existing Ray cluster, as `host:port`.")
-    routing: Literal["direct", "flower"] = setting(
-        "direct",
-        "On Ray: hand messages straight to the workers, or use Flower's `run_simulation`. The results are equal.",
-    )
-    cache_mb: int = setting(256, "MiB of clients' state and shards that each worker keeps in memory.", ge=0)
-    threads: int = setting(1, "Torch threads of the server and of each client. It changes last bits.", ge=1, le=4096)
-    fast: bool = setting(True, "Take the [fast paths](speed.md). They change last bits.")
-    precision: Literal["fp32", "tf32", "bf16"] = added_setting(
-        "fp32", "The [arithmetic](gpu.md#precision) of training. It changes results."
-    )
-    gpu_fast: bool = added_setting(False, "Take the [GPU's fast paths](gpu.md#fast-paths). They change last bits.")
-    cuda_graphs: bool = added_setting(False, "On a GPU, replay training steps as [CUDA graphs](gpu.md#cuda-graphs).")
-    deterministic: bool = setting(False, "Use only deterministic kernels on a GPU.")
-    tensorboard: bool = setting(False, "Also log to the run's `tensorboard` folder. Needs the extra of that name.")
-
-    @property
-    def allows_gpu(self) -> bool:
-        return self.device != "cpu" and self.gpus_per_client != 0
-
-    @field_validator("device", mode="before")
-    @classmethod
-    def _names_no_single_gpu(cls, value: Any) -> Any:
-        kind, _, number = str(value).partition(":")
-        if kind == "cuda" and number:
-            raise ValueError(f"write cuda, and choose that GPU with the variable CUDA_VISIBLE_DEVICES={number}")
-        return value
-
-    @model_validator(mode="after")
-    def _agree(self) -> Self:
-        if self.device == "cuda" and self.gpus_per_client == 0:
-            raise ValueError("engine.device=cuda needs a GPU, and engine.gpus_per_client=0 gives none. Unset one")
-        return self
-
-    @model_serializer(mode="wrap")
-    def _without_unused_options(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """So that hashes stay, and a site whose release lacks these settings can still read a run's."""
-        return {key: value for key, value in dump(self).items() if (key, value) not in RELEASED_ENGINE.items()}
 
 
 class FaultSettings(Settings):
@@ -230,6 +149,9 @@ class Config(Settings):
     engine: EngineSettings = EngineSettings()
     faults: FaultSettings = FaultSettings()
     sites: SitesSettings = SitesSettings()
+    codec: CodecSettings = added_setting(CodecSettings(), "")
+    privacy: PrivacySettings = added_setting(PrivacySettings(), "")
+    network: NetworkSettings = added_setting(NetworkSettings(), "")
     mods: list[str] = setting([], "Flower [client mods](flower.md#client-mods), each as `file.py:mod`.")
 
     @model_serializer(mode="wrap")

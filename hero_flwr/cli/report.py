@@ -1,0 +1,24 @@
+"""`hero report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hero_flwr import api
+from hero_flwr.cli.shared import print_results, print_warnings
+
+MOST_ROWS = 40
+
+
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Runs, or folders of runs.")],
+    out: Annotated[Path, typer.Option(help="The report's folder.")],
+) -> None:
+    """Make tables, figures and a page of finished runs."""
+    rows = api.report(*folders, out=out)
+    if len(rows) <= MOST_ROWS:
+        print_results(rows, out / "report.html")
+    else:
+        print(f"{len(rows):,} runs. Report: {(out / 'report.html').absolute()}")
+    print_warnings(out)
