@@ -14,9 +14,12 @@ MOST_ROWS = 40
 def report(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Runs, or folders of runs.")],
     out: Annotated[Path, typer.Option(help="The report's folder.")],
+    tables: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Names, order, groups and columns. The report remembers them.")
+    ] = None,
 ) -> None:
     """Make tables, figures and a page of finished runs."""
-    rows = api.report(*folders, out=out)
+    rows = api.report(*folders, out=out, tables=tables)
     if len(rows) <= MOST_ROWS:
         print_results(rows, out / "report.html")
     else:

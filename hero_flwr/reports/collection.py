@@ -6,17 +6,40 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from warnings import warn
 
 from hero_flwr import files
-from hero_flwr.errors import InputError
-from hero_flwr.reports import code_versions, comparisons, contents, markup, model_forms, overview, studies
+from hero_flwr.errors import HeroWarning, InputError, suggest
+from hero_flwr.reports import code_versions, comparisons, contents, markup, model_forms, overview, presentation, studies
 from hero_flwr.reports.entries import Entry
+from hero_flwr.reports.layout import PLAIN, Layout
+from hero_flwr.reports.studies import Family
+from hero_flwr.reports.tables import Table
+
+_UNFIT = "The remembered tables file does not fit these runs"
 
 
-def render(entries: Sequence[Entry], out: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The content of report.json, and every other file but results.csv by its path."""
-    families, runs = studies.arrange(entries), [entry.run for entry in entries if entry.run]
-    sections, warnings = contents.sections(families), _warnings(entries, families, out)
+def tabulate(entries: Sequence[Entry], layout: Layout, is_given: bool) -> list[Table]:
+    families, unfit = _presented(entries, layout, is_given)
+    sections = contents.tabulated(families, layout)
+    for problem in unfit + _uncaptioned(sections, layout, is_given):
+        warn(f"{_UNFIT}. {problem}", HeroWarning, stacklevel=1)
+    return [table for section in sections for table in section.tables]
+
+
+def render(
+    entries: Sequence[Entry], out: Path, layout: Layout = PLAIN, is_given: bool = True
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The content of report.json, and every other file but results.csv by its path.
+
+    What a layout names in vain is an error if it `is_given`. If it is remembered, that is a warning, so that a sweep
+    still ends with its report.
+    """
+    runs, warnings = [entry.run for entry in entries if entry.run], _warnings(entries, studies.arrange(entries), out)
+    families, unfit = _presented(entries, layout, is_given)
+    sections = contents.sections(families, layout)
+    if unfit := unfit + _uncaptioned(sections, layout, is_given):
+        warnings[_UNFIT] = unfit
     tables = [table for section in sections for table in section.tables]
     made = {
         "report.html": overview.html(sections, runs, warnings).encode(),
@@ -31,13 +54,41 @@ def render(entries: Sequence[Entry], out: Path) -> tuple[dict[str, Any], dict[st
         made |= {f"figures/{picture.name}.png": picture.png, f"figures/{picture.name}.pdf": picture.pdf}
     details = {
         "runs": [{"folder": os.path.relpath(run.folder, out), **run.recalled} for run in runs],
-        "tables": {t.name: {"caption": t.caption, "notes": t.legend, "rows": markup.records(t)} for t in tables},
+        "tables": described(tables),
         "figures": {picture.name: picture.caption for section in sections for picture in section.pictures},
         "left_out": {section.name: section.left_out for section in sections},
         "warnings": warnings,
+        "layout": layout.model_dump(exclude_defaults=True),
         "files": list(made),
     }
     return details, made
+
+
+def described(tables: Sequence[Table]) -> dict[str, dict[str, Any]]:
+    return {t.name: {"caption": t.caption, "notes": t.legend, "rows": markup.records(t)} for t in tables}
+
+
+def _presented(entries: Sequence[Entry], layout: Layout, is_given: bool) -> tuple[list[Family], list[str]]:
+    families = studies.arrange(entries)
+    unfit = _refused(list(presentation.problems(families, layout)), is_given)
+    try:
+        return presentation.apply(families, layout), unfit
+    except InputError as error:
+        if is_given:
+            raise
+        return studies.arrange(entries), [*unfit, str(error)]
+
+
+def _uncaptioned(sections: Sequence[contents.Section], layout: Layout, is_given: bool) -> list[str]:
+    names = [table.name for section in sections for table in section.tables]
+    unknown = [name for name in layout.captions if name not in names]
+    return _refused([f"captions: no table is called {name}. {suggest(name, names)}" for name in unknown], is_given)
+
+
+def _refused(problems: list[str], is_given: bool) -> list[str]:
+    if problems and is_given:
+        raise InputError("\n  ".join(["The tables file does not fit these runs.", *problems]))
+    return problems
 
 
 def remove_stale(out: Path, current: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 
 from hero_flwr.reports import formats, values
 from hero_flwr.reports.studies import Column, Family, Row
-from hero_flwr.reports.tables import HIGHER, Head, NotApplicable, Table, by_method, lines_of
+from hero_flwr.reports.tables import HIGHER, ONE_SEED, Head, NotApplicable, Table, by_method, lines_of
 from hero_flwr.reports.values import Value
 
 ASSUMPTIONS = ("replay", "generator", "pretrained", "personalization")
@@ -35,7 +35,10 @@ def _paired(column: Column, family: Family) -> Table:
     )
     note = "Intervals are Student's, need two seeds, and are not corrected for the number of comparisons. * Excludes 0."
     named = [f"The best is {rows[i].label}." for i in best[:1]]
-    return by_method(caption, column.study.rows, filled, [*named, note], column.parts)
+    table = by_method(caption, column.study.rows, filled, [*named, note], column.parts)
+    if not any(cell.interval for cell in table.cells):
+        table.caption, table.notes = f"Paired differences on {column.title}: {ONE_SEED}.", named
+    return table
 
 
 def _difference(column: Column, key: str, other: Row, row: Row) -> Value:
@@ -68,7 +71,7 @@ def assumptions(family: Family) -> list[Table]:
         elif row.entries[0].is_external:
             lines.append([row.label, *["not stated"] * 3, row.card["fidelity"]])
     titles = ("Method", "Assumes", "The server learns", "Scored model", "Fidelity")
-    caption = f"What each method assumes and reveals beyond FedAvg ({family.title})."
+    caption = f"What each method assumes and reveals beyond FedAvg ({family.studies[0].subject})."
     return [Table(caption, [Head(title) for title in titles], lines)] if lines else []
 
 

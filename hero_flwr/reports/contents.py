@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 from hero_flwr.reports import (
     canvas,
     comparisons,
+    conditions,
     figures,
+    final_tables,
     formats,
     hero_tables,
     htfl_tables,
@@ -18,6 +20,7 @@ from hero_flwr.reports import (
     stream_figure,
     summary_figures,
 )
+from hero_flwr.reports.layout import PLAIN, Layout
 from hero_flwr.reports.studies import Column, Family, Study, group
 from hero_flwr.reports.tables import NotApplicable, Table, headings, lines_of
 
@@ -45,7 +48,14 @@ _OF_ANY_FAMILY: dict[str, Callable[[Family], list[Table]]] = {
     "costs": htfl_tables.costs,
     "assumptions": comparisons.assumptions,
 }
-_BAND = "Lines are means over seeds, and bands one standard deviation."
+_FINAL: dict[str, Callable[[Family, Layout], list[Table]]] = {
+    "results": final_tables.results,
+    "ablation": final_tables.ablations,
+    "metrics": final_tables.further_scores,
+    "totals": final_tables.totals,
+}
+_BAND = " Lines are means over seeds, and bands one standard deviation."
+_BARS = " Bars are one standard deviation over seeds."
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,7 @@ class Picture:
     caption: str
     png: bytes
     pdf: bytes
+    kind: str = ""
 
 
 @dataclass
@@ -63,6 +74,7 @@ class Section:
     tables: list[Table] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
     reasons: list[tuple[str, str]] = field(default_factory=list)
+    heading: str = ""
 
     @property
     def left_out(self) -> list[str]:
@@ -80,15 +92,16 @@ class Section:
     def add(self, kind: str, tables: Sequence[Table], about: Sequence[str] = ()) -> None:
         for table in tables:
             table.name = _unused([self.name, kind, *about, *table.about], [other.name for other in self.tables])
+            table.kind = kind
             self.tables.append(table)
 
     def draw(self, kind: str, figure: Figure, caption: str, about: Sequence[str]) -> None:
         name = _unused([self.name, kind, *about], [other.name for other in self.pictures])
-        self.pictures.append(Picture(name, caption, *canvas.png_and_pdf(figure)))
+        self.pictures.append(Picture(name, caption, *canvas.png_and_pdf(figure), kind))
 
 
-def sections(families: Sequence[Family]) -> list[Section]:
-    made = tabulated(families)
+def sections(families: Sequence[Family], layout: Layout = PLAIN) -> list[Section]:
+    made = tabulated(families, layout)
     labels = dict.fromkeys(row.label for family in families for row in lines_of(family.columns))
     styles = {label: canvas.style(number) for number, label in enumerate(labels)}
     for section in made:
@@ -97,11 +110,17 @@ def sections(families: Sequence[Family]) -> list[Section]:
     return made
 
 
-def tabulated(families: Sequence[Family]) -> list[Section]:
+def tabulated(families: Sequence[Family], layout: Layout = PLAIN) -> list[Section]:
     made: list[Section] = []
     for family in families:
         stem = re.sub(r"^\w+ tier, ", "", family.title)
         made.append(section := Section(family, _unused([stem], [other.name for other in made])))
+        section.heading = _heading(family, families)
+        for kind, final in _FINAL.items():
+            with section.attempt(kind):
+                section.add(kind, final(family, layout))
+        if hidden := dict.fromkeys(label for study in family.studies for label in study.hidden):
+            section.reasons.append((", ".join(hidden), "hidden by the tables file."))
         for kind, of_study in _OF_A_STUDY.items():
             for study in family.studies:
                 with section.attempt(kind, _subject(family, study)):
@@ -114,7 +133,20 @@ def tabulated(families: Sequence[Family]) -> list[Section]:
                 if family.continual and kind in _OF_STATIC_STREAMS:
                     raise NotApplicable("HtFLlib's accuracy tables are for streams of one task.")
                 section.add(kind, of_family(family))
+        for table in section.tables:
+            table.caption = layout.captions.get(table.name, table.caption)
     return made
+
+
+def _heading(family: Family, families: Sequence[Family]) -> str:
+    """The dataset by its display name. The tier is named only if it tells two sections apart."""
+    stems = [re.sub(r"^\w+ tier, ", "", one.title) for one in (family, *families)]
+    title, study = family.title if stems.count(stems[0]) > 2 else stems[0], family.studies[0]
+    return title.replace(study.entries[0].data, study.data_name, 1) if study.data_name else title
+
+
+def _has_seeds(columns: Sequence[Column]) -> bool:
+    return any(len(row.finished(column.cell)) > 1 for column in columns for row in column.rows)
 
 
 def _subject(family: Family, study: Study) -> str:
@@ -125,7 +157,7 @@ def _subject(family: Family, study: Study) -> str:
 def _draw_grids(section: Section, styles: summary_figures.Styles) -> None:
     for study in section.family.studies if section.family.continual else ():
         with section.attempt("profiles", _subject(section.family, study)):
-            caption = f"Anchor profiles on {study.title}. Bars are one standard deviation over seeds."
+            caption = f"Anchor profiles on {study.title}." + _BARS * _has_seeds([Column(study, c) for c in study.cells])
             section.draw("profiles", summary_figures.profiles(study, styles), caption, study.differences)
         with section.attempt("scatter", _subject(section.family, study)):
             caption = (
@@ -146,11 +178,12 @@ def _draw_columns(section: Section, styles: summary_figures.Styles) -> None:
     for columns in formats.evenly(featured[:MOST_DRAWN], 3):
         (subject, titles), about = headings(columns), columns[0].parts * (len(featured) > 3)
         panels = [(title, series(column)) for title, column in zip(titles, columns, strict=True)]
-        caption = f"Learning curves on {subject}: the tasks met so far, weighted by samples. {_BAND}"
+        band, bars = (text * _has_seeds(columns) for text in (_BAND, _BARS))
+        caption = f"Learning curves on {subject}: the tasks met so far, weighted by samples.{band}"
         section.draw("curves", figures.curve_panels(panels), caption, about)
-        caption = f"Each client's final score on {subject}, as the mean over its tasks. {_BAND}"
+        caption = f"Each client's final score on {subject}, as the mean over its tasks.{band}"
         section.draw("clients", figures.client_panels(panels), caption, about)
-        caption = f"Score against the bytes of a whole run on {subject}. Bars are one standard deviation over seeds."
+        caption = f"Score against the bytes of a whole run on {subject}.{bars}"
         if outside := {row.label: None for column in columns for row in column.rows if row.entries[0].is_external}:
             caption += f" Not shown, as their bytes were not measured: {', '.join(outside)}."
         with section.attempt("bytes"):
@@ -159,7 +192,8 @@ def _draw_columns(section: Section, styles: summary_figures.Styles) -> None:
     for column in featured[:MOST_DRAWN]:
         methods = series(column)
         if section.family.continual:
-            caption = f"Score on each task after each stage on {column.title}: mean over clients and seeds."
+            caption = f"Score on each task after each stage on {column.title}: mean over clients"
+            caption += " and seeds." if _has_seeds([column]) else "."
             section.draw("matrices", figures.matrices(methods), caption, column.parts)
         if (run := methods[0].runs[0]).record["stream_hash"] not in streams:
             streams.add(run.record["stream_hash"])
@@ -171,6 +205,8 @@ def _draw_columns(section: Section, styles: summary_figures.Styles) -> None:
 
 def _unused(words: Sequence[str], taken: Sequence[str]) -> str:
     """A file's stem. It names the setting, so a paper's `\\input` keeps its meaning as a sweep grows."""
-    spelled = "-".join(words).lower().replace("α", "alpha").replace("ρ", "rho")
+    spelled = (
+        "-".join(word for word in words if word != conditions.NONE).lower().replace("α", "alpha").replace("ρ", "rho")
+    )
     name = re.sub("[^a-z0-9]+", "-", spelled)[:120].strip("-") or "data"
     return next(one for one in (name, *(f"{name}-{n}" for n in range(2, len(taken) + 2))) if one not in taken)

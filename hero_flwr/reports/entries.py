@@ -11,7 +11,7 @@ from hero_flwr import files, lookup
 from hero_flwr.config.identity import content_name
 from hero_flwr.config.reading import Keys, flatten
 from hero_flwr.errors import InputError
-from hero_flwr.reports import code_versions, model_forms
+from hero_flwr.reports import code_versions, conditions, model_forms
 from hero_flwr.reports.runs import Run
 
 PLACE = ("seed", "stream.alpha", "stream.rho")
@@ -149,7 +149,9 @@ def _unfinished(sweep: Path, finished: Mapping[Path, Entry]) -> list[Entry]:
 
 
 def _listed(job: Mapping[str, Any]) -> Keys:
-    return {**job.get("varied", {}), **job["settings"]}
+    """A condition that is off is absent, as in a finished run, even if the sweep varies it."""
+    varied = {key: value for key, value in job.get("varied", {}).items() if not key.startswith(conditions.SECTIONS)}
+    return {**varied, **job["settings"]}
 
 
 def _like_sibling(folder: Path, job: Mapping[str, Any], siblings: Sequence[tuple[Keys, Entry]]) -> Entry:

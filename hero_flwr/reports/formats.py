@@ -6,6 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_SCALES = {
+    "B": {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40},
+    "FLOP": {f"{prefix}FLOP": 1000**power for power, prefix in enumerate(["", *"kMGTPE"])},
+    "s": {"s": 1, "min": 60, "h": 3600},
+}
 
 
 def title(row: Mapping[str, Any]) -> str:
@@ -13,7 +18,22 @@ def title(row: Mapping[str, Any]) -> str:
     added_replay = bool(row["replay"]) and not row.get("replay_method")
     marks = " + replay" * added_replay + " (approximation)" * (row["fidelity"] == "approximation")
     marks += f" + {re.sub(r'[^+]*:', '', row['mods'])}" if row.get("mods") else ""
-    return f"{row['method']}{marks}" + (f" ({row['adaptation']})" if row.get("adaptation") else "")
+    marks += f" ({row['adaptation']})" if row.get("adaptation") else ""
+    return f"{row['method']}{marks}" + (f" [{row['conditions']}]" if row.get("conditions") else "")
+
+
+def setting(key: str, value: Any) -> str:
+    if key in ("model.name", "stream.partition", "stream.scenario"):
+        return shown(value)
+    if key in ("fingerprint", "stream.hash"):
+        return f"{'data' if key == 'fingerprint' else 'stream'} {shown(value)[:8]}"
+    return f"{key.removeprefix('stream.').removeprefix('method.')}={shown(value)}"
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def number(value: float | None, digits: int = 2) -> str:
@@ -27,6 +47,12 @@ def size(count: float | None) -> str:
         if count >= scale:
             return f"{count / scale:.2f} {unit}"
     return f"{count:.0f} B"
+
+
+def scale(amount: float, unit: str) -> tuple[str, float]:
+    """The multiple of `unit` that suits this amount: its name and its size."""
+    fitting = [(name, size) for name, size in _SCALES[unit].items() if size <= max(1, abs(amount))]
+    return fitting[-1]
 
 
 def score_names(metric: str) -> dict[str, str]:

@@ -24,6 +24,7 @@ from hero_flwr.reports.studies import (
 from hero_flwr.reports.tables import (
     HIGHER,
     LOWER,
+    SPREAD,
     Head,
     NotApplicable,
     Table,
@@ -36,8 +37,6 @@ from hero_flwr.reports.tables import (
     seeds,
 )
 from hero_flwr.reports.values import Value
-
-SPREAD = "mean ± standard deviation over seeds"
 
 
 def anchors(study: Study) -> Table:
@@ -130,7 +129,7 @@ def construction(study: Study) -> Table:
     lines = [[*(skew or [""] * 2), *(order or [""] * 3)] for skew, order in pairs]
     titles = ("α", "Client skew", "ρ", "Pairwise order mismatch", "Reference-order mismatch", "Seeds")
     return Table(
-        f"Construction checks on {study.title}: mean ± standard deviation over the streams' seeds.",
+        f"Construction checks on {study.title}: {SPREAD}.",
         [Head(title, digits=3) for title in titles],
         [[*line, seeds(line)] for line in lines],
         ["Skew is the Jensen-Shannon divergence between clients, in nats. Mismatch is normalised Kendall distance."],
@@ -172,7 +171,7 @@ def best_methods(study: Study) -> Table:
             line += [names, replace(found[best[0]], incomplete=absent)] if best else ["", Value()]
         lines.append([*line, seeds(line)])
     pairs = [Head(title, f"Best {head.title}") for head in heads.values() for title in ("Method", "Score")]
-    caption = f"Best method in each setting on {study.title}, with its {SPREAD}."
+    caption = f"Best method in each setting on {study.title}, with its score: {SPREAD}."
     notes = ["An upper bound does not compete."] * any(row.upper_bound for row in study.rows)
     notes += ["An approximation does not compete."] * any(not (row.competes or row.upper_bound) for row in study.rows)
     return Table(caption, [Head("Setting"), *pairs, Head("Seeds")], lines, notes)

@@ -5,11 +5,11 @@ from functools import partial
 
 from hero_flwr.reports import formats, metrics, values
 from hero_flwr.reports.entries import Entry
-from hero_flwr.reports.hero_tables import SPREAD
 from hero_flwr.reports.studies import Column, Family, Row, group
 from hero_flwr.reports.tables import (
     HIGHER,
     LOWER,
+    SPREAD,
     Head,
     NotApplicable,
     Table,

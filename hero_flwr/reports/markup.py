@@ -9,8 +9,11 @@ from hero_flwr import files
 from hero_flwr.reports.tables import Table
 from hero_flwr.reports.values import Value
 
-_GREEK = dict(zip("αβγδελμρστΔ", "alpha beta gamma delta epsilon lambda mu rho sigma tau Delta".split(), strict=True))  # noqa: SIM905
+_LETTERS = """alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau phi chi psi omega
+Gamma Delta Theta Lambda Sigma Phi Omega"""
+_GREEK = dict(zip("αβγδεζηθκλμνξπρστφχψωΓΔΘΛΣΦΩ", _LETTERS.split(), strict=True))
 _MATH = _GREEK | {"±": "pm", "↑": "uparrow", "↓": "downarrow", "×": "times", "$": "mathdollar"}
+_MATH |= {"≤": "leq", "≥": "geq", "∞": "infty", "→": "rightarrow"}
 _LATEX = {
     **{character: f"\\{character}" for character in "&%#_{}"},
     **{character: f"{{{character}}}" for character in "[]*`"},
@@ -23,6 +26,8 @@ _LATEX = {
     "†": r"$^\dagger$",
     "−": "$-$",
     "–": r"\textendash{}",
+    "—": r"\textemdash{}",
+    "’": "'",
 }
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u0327"
 _LONG_TEXT = 40
@@ -62,11 +67,11 @@ def markdown(table: Table) -> str:
     lines = [
         [markdown_text(f"{head.group} {head.text}") for head in table.heads],
         ["---:" if numeric else "---" for numeric in table.numeric],
-        *(
-            [f"**{markdown_text(text)}**" if best else markdown_text(text) for text, best in row]
-            for row in table.texts()
-        ),
     ]
+    for number, row in enumerate(table.texts()):
+        if heading := table.breaks.get(number):
+            lines.append([f"*{markdown_text(heading)}*", *[""] * (len(row) - 1)])
+        lines.append([f"**{markdown_text(text)}**" if best else markdown_text(text) for text, best in row])
     body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     return "\n\n".join(filter(None, [markdown_text(table.caption), body, markdown_text(table.legend)])) + "\n"
 
@@ -74,6 +79,8 @@ def markdown(table: Table) -> str:
 def records(table: Table) -> list[dict[str, object]]:
     """At full precision. A value becomes its mean, `deviation`, `n`, perhaps `low` and `high`, and a `mark`."""
     found: list[dict[str, object]] = [{} for _ in table.rows]
+    if table.breaks:
+        found = [{table.group_title: title} for title in table.groups]
     for position, (head, numeric) in enumerate(zip(table.heads, table.numeric, strict=True)):
         cells = [row[position] for row in table.rows]
         bounded = any(isinstance(cell, Value) and cell.interval for cell in cells)
@@ -111,7 +118,10 @@ def latex(table: Table) -> str:
         above = (rf"\multicolumn{{{width}}}{{c}}{{{_stacked(title, width)}}}" for title, width in spans(table))
         lines += [_line(list(above)), rules]
     lines += [_line([latex_text(head.text) for head in table.heads]), r"\midrule"]
-    for row in texts:
+    for number, row in enumerate(texts):
+        if heading := table.breaks.get(number):
+            lines += [r"\midrule"] * (number > 0)
+            lines.append(_line([rf"\multicolumn{{{len(row)}}}{{l}}{{\textit{{{latex_text(heading)}}}}}"]))
         cells = [_figure(*cell) if numeric else latex_text(cell[0]) for cell, numeric in zip(row, numbers, strict=True)]
         lines.append(_line([rf"\raggedright {c}" if k[0] == "p" else c for c, k in zip(cells, kinds, strict=True)]))
     return "\n".join(

@@ -3,33 +3,46 @@
 from collections.abc import Sequence
 
 from hero_flwr.reports import markup, page
-from hero_flwr.reports.contents import Section
+from hero_flwr.reports.contents import Picture, Section
 from hero_flwr.reports.runs import Run
+from hero_flwr.reports.tables import Table
 
 MOST_DETAILED = 24
 """With more runs than this, the page details one run of each method in each study."""
+_OPENING = ("trade-offs", "profiles", "curves")
+"""A section opens with its first results table, and with the first picture of the first of these kinds."""
+_FIRST = ("results", "ablation", "conditions", "target", "metrics", "totals")
+_LAST = ("construction", "sanity")
 
-_SECTIONS = """<nav>{% for section in sections %}<a href="#s-{{ section.name }}">{{ section.family.title }}</a>
-{% endfor %}<a href="#runs">Runs</a> <a href="#methods">Methods</a></nav>
-{% for title, lines in warnings.items() %}<details class="warnings"{{ " open" if lines | length < 9 }}>
-<summary>{{ title }}</summary><ul>{% for line in lines %}<li>{{ line }}</li>{% endfor %}</ul></details>{% endfor %}
-{% for section in sections %}<h2 id="s-{{ section.name }}">{{ section.family.title }}</h2>
-{% for study in section.family.studies %}<p class="note">{{ study.description }}</p>{% endfor %}
-{% for table in section.tables %}{% set numeric = table.numeric %}
+_SECTIONS = """{% macro show_table(table) %}{% set numeric = table.numeric %}{% set breaks = table.breaks %}
 <p class="caption">{{ table.caption }}</p>
 <table class="results" id="{{ table.name }}">
 {% if spans(table) %}<tr>{% for title, width in spans(table) %}
 <th class="above" colspan="{{ width }}">{{ title }}</th>{% endfor %}</tr>{% endif %}
 <tr>{% for head in table.heads %}<th class="{{ 'n' if numeric[loop.index0] }}">{{ head.text }}</th>{% endfor %}</tr>
-{% for row in table.texts() %}<tr>{% for text, best in row %}<td class="{{ 'n' if numeric[loop.index0] }}">
+{% for row in table.texts() %}{% if loop.index0 in breaks %}
+<tr><th class="group" colspan="{{ row | length }}">{{ breaks[loop.index0] }}</th></tr>{% endif %}
+<tr{% if table.ours and table.ours[loop.index0] %} class="ours"{% endif %}>
+{%- for text, best in row %}<td class="{{ 'n' if numeric[loop.index0] }}">
 {%- if best %}<strong>{{ text }}</strong>{% else %}{{ text }}{% endif %}</td>{% endfor %}</tr>
 {% endfor %}</table>
 <p class="note">{{ table.legend }} <code class="files">tables/{{ table.name }}.{md,csv,tex}</code></p>
-{% endfor %}
-{% for picture in section.pictures %}
+{% endmacro %}{% macro show_picture(picture) %}
 <figure class="wide"><img alt="{{ picture.caption }}" src="data:image/png;base64,{{ picture.png | base64 }}">
 <figcaption class="note">{{ picture.caption }} <code class="files">figures/{{ picture.name }}.{pdf,png}</code>
-</figcaption></figure>{% endfor %}
+</figcaption></figure>{% endmacro %}
+<nav>{% for section in sections %}<a href="#s-{{ section.name }}">{{ section.heading }}</a>
+{% endfor %}<a href="#runs">Runs</a> <a href="#methods">Methods</a></nav>
+{% for title, lines in warnings.items() %}<details class="warnings"{{ " open" if lines | length < 9 }}>
+<summary>{{ title }}</summary><ul>{% for line in lines %}<li>{{ line }}</li>{% endfor %}</ul></details>{% endfor %}
+{% for section in sections %}<h2 id="s-{{ section.name }}">{{ section.heading }}</h2>
+{% set tables, pictures = in_order(section) %}<div class="opening">
+{% for table in tables[:1] %}<div>{{ show_table(table) }}</div>{% endfor %}
+{% for picture in pictures[:1] %}{{ show_picture(picture) }}{% endfor %}</div>
+{% for table in tables[1:] %}{{ show_table(table) }}{% endfor %}
+{% for picture in pictures[1:] %}{{ show_picture(picture) }}{% endfor %}
+<p class="caption">Settings</p>
+<ul class="note">{% for study in section.family.studies %}<li>{{ study.description }}</li>{% endfor %}</ul>
 <p class="caption">Left out</p>
 <ul class="note left-out">{% for line in section.left_out %}<li>{{ line }}</li>{% endfor %}</ul>
 {% endfor %}
@@ -42,6 +55,16 @@ of its own.</p>{% endif %}
 """
 
 
+def in_order(section: Section) -> tuple[list[Table], list[Picture]]:
+    """As a reader wants them: results first, and checks of the streams last."""
+
+    def rank(table: Table) -> int:
+        return _FIRST.index(table.kind) if table.kind in _FIRST else len(_FIRST) + (table.kind in _LAST)
+
+    opening = [picture for kind in _OPENING for picture in section.pictures if picture.kind == kind][:1]
+    return sorted(section.tables, key=rank), opening + [one for one in section.pictures if one not in opening]
+
+
 def html(sections: Sequence[Section], runs: Sequence[Run], warnings: dict[str, list[str]]) -> str:
     studies = [study for section in sections for study in section.family.studies]
     first = {row.entries[0].folder for study in studies for row in study.rows}
@@ -50,6 +73,7 @@ def html(sections: Sequence[Section], runs: Sequence[Run], warnings: dict[str, l
         sections=sections,
         warnings=warnings,
         spans=markup.spans,
+        in_order=in_order,
         runs=every,
         detailed=[(label, run) for label, run in every if len(runs) <= MOST_DETAILED or run.folder in first],
         names=page.names(runs),
@@ -63,9 +87,10 @@ def markdown(sections: Sequence[Section], warnings: dict[str, list[str]]) -> str
 
     parts = ["# hero\\_flwr report", *(listed(title, lines) for title, lines in warnings.items())]
     for section in sections:
-        parts.append(f"## {markup.markdown_text(section.family.title)}")
-        parts += [markup.markdown_text(study.description) for study in section.family.studies]
-        parts += [markup.markdown(table).rstrip() for table in section.tables]
-        parts += [f"![{markup.markdown_text(one.caption)}](figures/{one.name}.png)" for one in section.pictures]
+        tables, pictures = in_order(section)
+        texts = [markup.markdown(table).rstrip() for table in tables]
+        images = [f"![{markup.markdown_text(one.caption)}](figures/{one.name}.png)" for one in pictures]
+        parts += [f"## {markup.markdown_text(section.heading)}", *texts[:1], *images[:1], *texts[1:], *images[1:]]
+        parts.append(listed("Settings", [study.description for study in section.family.studies]))
         parts.append(listed("Left out", section.left_out))
     return "\n\n".join(parts) + "\n"

@@ -1,7 +1,7 @@
 """What may be averaged, and what may stand in one table.
 
-A study is one dataset, protocol and model. Its cells are (α, ρ), its rows are variants of methods, and within a
-row and a cell only the seed differs. Methods of different tracks never share a study.
+A study is one dataset, protocol, model and condition. Its cells are (α, ρ), its rows are variants of methods, and
+within a row and a cell only the seed differs. Methods of different tracks never share a study.
 """
 
 from collections import Counter, defaultdict
@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 
 from hero_flwr.config.reading import Keys
 from hero_flwr.config.sections import NAMED_SETTINGS
-from hero_flwr.reports import formats
+from hero_flwr.reports import conditions, formats
 from hero_flwr.reports.entries import PLACE, Entry
+from hero_flwr.reports.runs import Run
 
 T = TypeVar("T")
 Cell = tuple[float, float]
@@ -24,8 +25,8 @@ ANCHORS = (EASY, MILD, JOINT_HARD)
 HERO_GRID = [(alpha, rho) for alpha in (100.0, 10.0, 0.1) for rho in (0.0, 0.5, 1.0)]
 
 _STREAM = ("dataset.", "stream.", "sites.", "tier", "metric", "fingerprint", "benchmark_version")
-"""Keys that always separate studies."""
-_AXES = ("model.", "eval.", "versions.", "engine.", "train.epochs")
+"""Keys that always separate studies, as conditions do."""
+_AXES = ("model.", "eval.", "versions.", "engine.", "train.epochs", *conditions.BOUNDS)
 """Keys that separate studies if most methods were run with several values. Otherwise they are a method's own."""
 _REFERENCE_POINTS = ("local", "fedavg", "replay", "joint")
 
@@ -35,6 +36,13 @@ class Row:
     keys: Keys
     entries: list[Entry]
     label: str = ""
+    apart: Sequence[str] = ()
+    """The keys that its label must show."""
+    heading: str = ""
+    """Its group in the tables file, which also sets the next three."""
+    rank: tuple[float, ...] = ()
+    ours: bool = False
+    is_full_method: bool = False
 
     @property
     def card(self) -> Mapping[str, Any]:
@@ -72,7 +80,11 @@ class Study:
     repeats: list[Entry] = field(default_factory=list)
     """Runs that repeat another's settings and seed, and so are not counted."""
     differences: list[str] = field(default_factory=list)
-    """What sets it apart from the other studies of its family."""
+    """What sets it apart from the other studies of its family, and its conditions."""
+    ablated: list[Row] = field(default_factory=list)
+    """Variants that only the ablation table shows."""
+    hidden: list[str] = field(default_factory=list)
+    data_name: str = ""
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -105,7 +117,7 @@ class Study:
     def subject(self) -> str:
         """The dataset, and the track if there is one."""
         track = max(entry.track for entry in self.entries)
-        return self.entries[0].data + f", {track} track" * bool(track)
+        return (self.data_name or self.entries[0].data) + f", {track} track" * bool(track)
 
     @property
     def is_grid(self) -> bool:
@@ -135,8 +147,9 @@ class Study:
     def description(self) -> str:
         stream = ("scenario", "partition", "tasks", "clients", "participation", "rounds")
         keys = (*(f"stream.{key}" for key in stream), "model.name", "train.epochs", "fingerprint")
-        stated = (_setting(key, self.shared[key]) for key in keys if self.shared.get(key) is not None)
-        return f"{self.subject}: {', '.join(dict.fromkeys([*self.differences, *stated]))}."
+        stated = (formats.setting(key, self.shared[key]) for key in keys if self.shared.get(key) is not None)
+        tier = [f"{self.shared['tier']} tier"] if self.shared.get("tier") else []
+        return f"{self.subject}: {', '.join(dict.fromkeys([*self.differences, *stated, *tier]))}."
 
     def cell_name(self, cell: Cell) -> str:
         dirichlet = "dirichlet" in (self.shared.get("stream.partition") or "dirichlet")
@@ -149,11 +162,11 @@ class Study:
     def unequal(self) -> list[str]:
         """A sentence on the shared settings in which rows differ, since such a comparison is not like for like."""
         parts = []
-        for key in _differing([row.keys for row in self.rows if row.entries[0].run]):
+        for key in differing([row.keys for row in self.rows if row.entries[0].run]):
             if not key.startswith("method") and len(_labels_by_value(self.rows, key)) > 1:
                 (usual, _), *others = sorted(_labels_by_value(self.rows, key).items(), key=lambda item: -len(item[1]))
-                listed = " and ".join(f"{_shown(value)} for {', '.join(labels)}" for value, labels in others)
-                parts.append(f"{key} is {_shown(usual)}, but {listed}")
+                listed = " and ".join(f"{formats.shown(value)} for {', '.join(labels)}" for value, labels in others)
+                parts.append(f"{key} is {formats.shown(usual)}, but {listed}")
         return [f"Rows differ in settings: {'; '.join(parts)}."] if parts else []
 
 
@@ -175,6 +188,10 @@ class Column:
     @property
     def rows(self) -> list[Row]:
         return [row for row in self.study.rows if row.finished(self.cell)]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [entry.run for row in self.rows for entry in row.finished(self.cell) if entry.run]
 
 
 @dataclass(frozen=True)
@@ -204,7 +221,9 @@ class Family:
 
 def arrange(entries: Sequence[Entry]) -> list[Family]:
     def stream(entry: Entry) -> Hashable:
-        return _frozen(entry.keys, lambda key: key.startswith(_STREAM) and key not in PLACE)
+        return _frozen(
+            entry.keys, lambda key: (key.startswith(_STREAM) or conditions.is_condition(key)) and key not in PLACE
+        )
 
     alike = [part for same in group(entries, stream).values() for part in _by_stream_files(same)]
     studies = [_study(part) for same in alike for track in _by_track(same) for part in _by_axes(track)]
@@ -219,7 +238,7 @@ def arrange(entries: Sequence[Entry]) -> list[Family]:
         alongside = [other for other in kinds if other[:2] == name[:2]]
         details = [name[i] for i in (2, 3) if len({other[i] for other in alongside}) > 1]
         _tell_apart(members)
-        members.sort(key=lambda study: formats.natural(study.title))
+        members.sort(key=lambda study: formats.natural(study.title.replace(f", {conditions.NONE}", "")))
         families.append(Family(", ".join(filter(None, [*name[:2], *details])), members))
     return families
 
@@ -247,7 +266,7 @@ def _by_track(entries: Sequence[Entry]) -> list[list[Entry]]:
 def _by_axes(entries: Sequence[Entry]) -> list[list[Entry]]:
     """A run of other training code splits no study, and joins each one that its stated settings fit."""
     methods = group((entry for entry in entries if not entry.is_external), lambda entry: entry.keys["method.name"])
-    varied = Counter(key for runs in methods.values() for key in _differing([_untuned(entry) for entry in runs]))
+    varied = Counter(key for runs in methods.values() for key in differing([_untuned(entry) for entry in runs]))
     axes = [key for key, count in varied.items() if key.startswith(_AXES) and 2 * count > len(methods)]
 
     def place(entry: Entry) -> tuple[Any, ...]:
@@ -279,52 +298,43 @@ def _study(entries: Sequence[Entry]) -> Study:
         seeds = group(row.entries, lambda entry: (entry.cell, entry.keys["seed"])).values()
         row.entries = [same[0] for same in seeds]  # finished runs come first
         study.repeats += [entry for same in seeds for entry in same[1:] if entry.run]
-    _label(study.rows)
+    label(study.rows)
     baselines = {"local": 0, "fedavg": 1}
     study.rows.sort(key=lambda row: (row.upper_bound, baselines.get(row.card["name"], 2), formats.natural(row.label)))
     return study
 
 
-def _label(rows: Sequence[Row]) -> None:
+def label(rows: Sequence[Row]) -> None:
     """A row is named by its method, by what sets it apart from that method's other rows, and by an unusual model."""
     models = Counter(row.keys.get("model.name") for row in rows if row.entries[0].states("model.name"))
     for title, variants in group(rows, lambda row: row.title).items():
-        differing = _differing([row.keys for row in variants])
+        varied = differing([row.keys for row in variants])
         for row in variants:
             is_unusual = row.entries[0].states("model.name") and row.keys.get("model.name") != max(
                 models, key=models.__getitem__
             )
-            keys = differing + ["model.name"] * is_unusual
-            details = ", ".join(_setting(key, row.keys.get(key)) for key in dict.fromkeys(keys))
+            row.apart = list(dict.fromkeys(varied + ["model.name"] * is_unusual))
+            details = ", ".join(formats.setting(key, row.keys.get(key)) for key in row.apart)
             row.label = f"{title} [{details}]" if details else title
 
 
 def _tell_apart(studies: Sequence[Study]) -> None:
-    """Name each study by the settings that all its rows share, and in which another study differs."""
+    """Name each study by the settings that all its rows share, and in which another study differs.
+
+    Its conditions are named even if all studies have them.
+    """
     common = [{k: v for k, v in study.agreed.items() if k not in PLACE and k[:6] != "method"} for study in studies]
-    separating = [key for key in _differing(common) if key.startswith(_STREAM + _AXES)]
-    rest = [key for key in _differing(common) if all(key in keys for keys in common)]
-    differing = list(dict.fromkeys(separating + rest))
-    if any(key.startswith("dataset.") for key in differing):
+    separating = [key for key in differing(common) if key.startswith(_STREAM + _AXES)]
+    rest = [key for key in differing(common) if all(key in keys for keys in common)]
+    apart = [key for key in dict.fromkeys(separating + rest) if not conditions.is_condition(key)]
+    if any(key.startswith("dataset.") for key in apart):
         explained = group(common, lambda keys: _frozen(keys, lambda key: key.startswith("dataset.")))
         if all(len({keys.get("fingerprint") for keys in same}) == 1 for same in explained.values()):
-            differing = [key for key in differing if key != "fingerprint"]
+            apart = [key for key in apart if key != "fingerprint"]
     for study, keys in zip(studies, common, strict=True):
-        study.differences = [_setting(key, keys[key]) for key in differing if keys.get(key) is not None]
-
-
-def _setting(key: str, value: Any) -> str:
-    if key in ("model.name", "stream.partition", "stream.scenario"):
-        return _shown(value)
-    if key in ("fingerprint", "stream.hash"):
-        return f"{'data' if key == 'fingerprint' else 'stream'} {_shown(value)[:8]}"
-    return f"{key.removeprefix('stream.').removeprefix('method.')}={_shown(value)}"
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, float):
-        return str(value).removesuffix(".0")
-    return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+        study.differences = [formats.setting(key, keys[key]) for key in apart if keys.get(key) is not None]
+        if any(map(conditions.of, common)):
+            study.differences.append(conditions.label(keys) or conditions.NONE)
 
 
 def _labels_by_value(rows: Sequence[Row], key: str) -> dict[Any, list[str]]:
@@ -333,7 +343,7 @@ def _labels_by_value(rows: Sequence[Row], key: str) -> dict[Any, list[str]]:
     return {value: [row.label for row in same] for value, same in groups.items()}
 
 
-def _differing(settings: Sequence[Keys]) -> list[str]:
+def differing(settings: Sequence[Keys]) -> list[str]:
     keys = dict.fromkeys(key for one in settings for key in one)
     return [key for key in keys if len({one.get(key) for one in settings}) > 1]
 

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from hero_flwr.reports import formats, values
+from hero_flwr.reports import budgets, formats, values
 from hero_flwr.reports.studies import Column, Row, group
 from hero_flwr.reports.values import Value
 
 HIGHER, LOWER = 1, -1
+SPREAD = "mean ± standard deviation over seeds"
+ONE_SEED = "one seed"
 
 
 class NotApplicable(Exception):
@@ -23,6 +25,8 @@ class Head:
     """HIGHER or LOWER is better; with 0, no best is marked."""
     digits: int = 2
     signed: bool = False
+    unit: str = ""
+    """B, FLOP or s. People read each value in the multiple that suits it, and no best is marked."""
 
     @property
     def text(self) -> str:
@@ -43,6 +47,20 @@ class Table:
     """The setting that it shows, or the first of several, for its name."""
     name: str = ""
     """The stem of its files."""
+    kind: str = ""
+    groups: Sequence[str] = ()
+    """For each row, the heading that it stands under."""
+    group_title: str = "Group"
+    ours: Sequence[bool] = ()
+
+    def __post_init__(self) -> None:
+        if all(cell.deviation is None for cell in self.cells):
+            self.caption = self.caption.replace(SPREAD, ONE_SEED)
+
+    @property
+    def breaks(self) -> dict[int, str]:
+        """The rows that begin a group, each with its heading."""
+        return {i: title for i, title in enumerate(self.groups) if title and (i == 0 or title != self.groups[i - 1])}
 
     @property
     def numeric(self) -> list[bool]:
@@ -76,15 +94,19 @@ def _text(cell: str | Value, head: Head, most: int) -> tuple[str, bool]:
     if cell.mean is None:
         return cell.status or "–", False
 
+    unit, size = formats.scale(cell.mean, head.unit) if head.unit else ("", 1)
+    digits = 0 if unit == "B" else head.digits
+
     def number(value: float) -> str:
-        return f"{value:{'+' * head.signed}z.{head.digits}f}".replace("-", "−")
+        return f"{value / size:{'+' * head.signed}z.{digits}f}".replace("-", "−")
 
     text = number(cell.mean)
     if cell.interval:
         low, high = cell.interval
         text += f" [{number(low)}, {number(high)}]" + "*" * (low > 0 or high < 0)
-    elif cell.deviation is not None:
-        text += f" ± {cell.deviation:.{head.digits}f}"
+    elif cell.deviation is not None and (not unit or round(cell.deviation / size, digits)):
+        text += f" ± {cell.deviation / size:.{digits}f}"
+    text += f" {unit}" * bool(unit)
     return text + "†" * cell.incomplete + f" (n={cell.n})" * (0 < cell.n < most), cell.best
 
 
@@ -104,13 +126,15 @@ def by_method(
     filled = []
     for head, value_of in columns:
         found = [value_of(row) for row in rows]
-        contest = head.direction and len({value.mean for value in found} - {None}) > 1
+        contest = head.direction and not head.unit and len({value.mean for value in found} - {None}) > 1
         best = values.leaders(found, rows, head.direction) if contest else []
         filled.append([replace(value, best=position in best) for position, value in enumerate(found)])
     lines: list[list[str | Value]] = [
         [row.label, *cells, seeds(cells)] for row, *cells in zip(rows, *filled, strict=True)
     ]
-    return Table(caption, [Head("Method"), *(head for head, _ in columns), Head("Seeds")], lines, list(notes), about)
+    heads = [Head("Method"), *(head for head, _ in columns), Head("Seeds")]
+    groups, ours = [row.heading for row in rows], [row.ours for row in rows]
+    return Table(caption, heads, lines, list(notes), about, groups=groups, ours=ours)
 
 
 def in_column(column: Column, score: values.Score) -> Callable[[Row], Value]:
@@ -121,7 +145,7 @@ def in_column(column: Column, score: values.Score) -> Callable[[Row], Value]:
 
 def lines_of(columns: Sequence[Column]) -> list[Row]:
     rows = {row.label: row for column in columns for row in column.study.rows}
-    return sorted(rows.values(), key=lambda row: row.upper_bound)
+    return sorted(rows.values(), key=lambda row: (row.rank, row.upper_bound))
 
 
 def headings(columns: Sequence[Column]) -> tuple[str, list[str]]:
@@ -152,7 +176,8 @@ def caveats(columns: Sequence[Column]) -> list[str]:
             f"Trained and scored outside hero_flwr: {', '.join(outside)}. "
             "A model or a setting that was not stated may differ from the other rows'."
         )
-    return notes + [f"Some clients' scores are missing, and left out, for {', '.join(gaps)}."] * bool(gaps)
+    notes += [f"Some clients' scores are missing, and left out, for {', '.join(gaps)}."] * bool(gaps)
+    return notes + budgets.tuning(row for column in columns for row in column.rows)
 
 
 def score_heads(metric: str, above: str = "") -> dict[str, Head]:

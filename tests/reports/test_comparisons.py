@@ -49,7 +49,7 @@ def test_static_runs_give_htfllibs_tables_with_a_column_for_each_model(runs):
     assert texts[name("best-on-test")][0] == ["fd", "*70.00*", "*70.00*", "1"]
     assert "selected on test data" in tables[name("best-on-test")].caption
     assert [line[1] for line in texts[name("convergence")]] == ["2.0", "4.0"]
-    assert runs.sections()[0].left_out[0].startswith("anchors, single-axis, robustness")
+    assert any(line.startswith("anchors, single-axis, robustness") for line in runs.sections()[0].left_out)
 
 
 def test_costs_are_payload_per_round_without_evaluation(runs):

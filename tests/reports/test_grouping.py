@@ -77,7 +77,7 @@ def test_a_methods_own_defaults_keep_it_in_the_table(runs):
 
 
 def test_a_value_tuned_for_each_cell_is_one_row_unless_seeds_differ(runs):
-    card = {"hyperparameters": {"train.lr": {"tuned": {}}}}
+    card = {"hyperparameters": {"train.lr": {"tuned": {"trials": [{}, {}], "on": {}, "metric": "validation_accuracy"}}}}
     runs.add(cell=EASY, train__lr=0.1, card=card)
     runs.add(cell=MILD, train__lr=0.2, card=card)
     assert list(afa(runs.texts()["digits-anchors"])) == ["fedavg"]
