@@ -7,8 +7,8 @@ replay memory. The other half's base is in `strategies/base.py`.
 
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar, Generic, TypeVar
+from functools import cache, cached_property
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 import torch
@@ -27,8 +27,9 @@ from hero_flwr.training import loop
 from hero_flwr.training.assays import Assays
 from hero_flwr.training.data import Batch, Shard
 from hero_flwr.training.fast_layers import fast_layers
+from hero_flwr.training.herding import herding_order
 from hero_flwr.training.losses import Columns
-from hero_flwr.training.memory import ReplayMemory
+from hero_flwr.training.memory import MemoryContext, ReplayMemory
 from hero_flwr.training.optimizers import Optimizer, learning_rate, make_optimizer
 from hero_flwr.training.vectors import trainable_parameters
 
@@ -74,6 +75,13 @@ class Client(NumPyClient, Generic[S]):
     captures_steps: ClassVar[bool] = True
     """Whether `loss` and `before_step` may be recorded once and replayed without their Python code (docs/gpu.md).
     A class that overrides either, or that is outside the library, must say True itself."""
+    online_memory: ClassVar[bool] = False
+    """True if the method fills the replay memory with `memory.observe` and draws from it with `memory.sample`
+    (docs/replay.md). The memory is then neither mixed into `training_data` nor filled by `end_task`."""
+    own_memory_policy: ClassVar[bool] = False
+    """True if the method chooses the memory's samples itself, so that `train.replay_policy` is refused."""
+    keeps_replay_budget: ClassVar[bool] = True
+    """False if the method's memory may outgrow the client's budget, so that `train.replay_bytes` is refused."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -91,7 +99,10 @@ class Client(NumPyClient, Generic[S]):
         self.id, self.stage, self.round_number, self.task = (context.client, context.stage, context.round, context.task)
         self.task_classes, self.seen_classes = list(context.task_classes), list(context.seen_classes)
         self.state = context.state
-        self.memory = ReplayMemory(self.state, self.config.train.replay)
+        self._load_shard = cache(context.load_shard)
+        train, task_seed = self.config.train, seeds.derive(self.config.seed, "memory", self.id, self.task)
+        told = MemoryContext(train, self._load_shard, context.seed, task_seed, self.online_memory)
+        self.memory = ReplayMemory(self.state, train.replay, told)
         self.examples = 0
         """The size of the data trained on in this message."""
         self.metrics: dict[str, float] = {}
@@ -138,11 +149,13 @@ class Client(NumPyClient, Generic[S]):
 
     def end_task(self, carriers: Parcel) -> None:
         """Runs at the end of the client's last stage on a task, before evaluation, with the evaluation's carriers."""
-        if self.memory.budget:
+        if self.memory.budget and not self.online_memory:
             self.memory.add(self.shard, self.exemplars(carriers))
 
     def exemplars(self, carriers: Parcel) -> np.ndarray:
         """Positions in `shard` that are offered to the replay memory, best first within each class."""
+        if self.config.train.replay_policy == "herding":
+            return herding_order(cast(Model, self.predictor(carriers)), self.shard, self.memory.budget)
         return self.rng("memory").permutation(len(self.shard))
 
     def predictor(self, carriers: Parcel) -> nn.Module:
@@ -173,11 +186,12 @@ class Client(NumPyClient, Generic[S]):
     @cached_property
     def shard(self) -> Shard:
         """The training samples of the current task."""
-        return self._context.load_shard()
+        return self._load_shard()
 
     def training_data(self) -> Shard:
-        """The current shard, and the replay memory."""
-        return self.shard + self.memory.samples(self.shard) if len(self.memory) else self.shard
+        """The current shard, and the replay memory unless that is an `online_memory`."""
+        mixes = len(self.memory) and not self.online_memory
+        return self.shard + self.memory.samples(self.shard) if mixes else self.shard
 
     @cached_property
     def columns(self) -> Columns:

@@ -29,6 +29,8 @@ from hero_flwr.training.features import all_features
 
 
 class FedCBDRClient(FedAvgClient[FedCBDRSettings]):
+    own_memory_policy = True
+    keeps_replay_budget = False
     captures_steps = True
 
     def receive(self, carriers: Parcel) -> None:

@@ -11,6 +11,9 @@ from hero_flwr.methods.fedavg import FedAvgSettings
 
 
 class JointClient(FedAvgClient[FedAvgSettings]):
+    own_memory_policy = True
+    keeps_replay_budget = False
+
     def end_task(self, carriers: Parcel) -> None:
         if not self.in_last_stage:
             self.memory.extend(self.shard)

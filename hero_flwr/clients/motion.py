@@ -29,6 +29,8 @@ from hero_flwr.training.features import all_features
 
 
 class MotionClient(GraphReplayClient[MotionSettings]):
+    own_memory_policy = True
+
     def describe(self) -> dict[str, Any]:
         library("networkx")
         if self.inputs.modality == "molecule" and not hasattr(self.model.extractor, "atom_states"):

@@ -34,6 +34,7 @@ class OFCLClient(Client[OFCLSettings]):
     `state["origins"]` has the task position of each sample in the memory.
     """
 
+    own_memory_policy = True
     crops_kernels = False
 
     def begin_task(self) -> None:

@@ -25,6 +25,8 @@ from hero_flwr.training.sample_gradients import squared_gradient_norms
 
 
 class ReFedClient(FedAvgClient[ReFedSettings]):
+    own_memory_policy = True
+
     def end_task(self, carriers: Parcel) -> None:
         if self.in_last_stage or not self.memory.budget:
             return

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from hero_flwr.config.base import Settings, setting
+from hero_flwr.config.base import Settings, added_setting, setting
 
 MAX_FACTOR = 1e30
 """Of a rate or a penalty. Optimizers scale it further, and it must stay within float32."""
@@ -22,4 +22,15 @@ class TrainSettings(Settings):
     drop_last: bool = setting(False, "Skip a short last batch, unless it is the only one.")
     augment: bool = setting(False, "Crop (padding 4) and flip images at random.")
     replay: int = setting(0, "How many samples of finished tasks each client keeps and trains on.", ge=0)
+    replay_bytes: int = added_setting(
+        0, "A budget in bytes for each client's [replay memory](replay.md). It takes the place of `replay`.", ge=0
+    )
+    replay_policy: Literal["per_class", "reservoir", "herding"] = added_setting(
+        "per_class", "Which samples the [replay memory](replay.md#policies) keeps."
+    )
     pretrain_epochs: int = setting(0, "Epochs that each client trains alone before round 1.", ge=0, le=10_000)
+
+    @property
+    def has_replay(self) -> bool:
+        """Whether the replay memory has a budget, in samples or in bytes."""
+        return bool(self.replay or self.replay_bytes)

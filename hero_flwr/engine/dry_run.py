@@ -17,11 +17,13 @@ from hero_flwr.engine.common.protocol import Description
 from hero_flwr.engine.experiment import Experiment, method_settings
 from hero_flwr.engine.server import compatibility, inheritance, rounds
 from hero_flwr.engine.server.journal import checkpoint_file
+from hero_flwr.engine.server.replay_needs import check_replay
 from hero_flwr.errors import InputError
 from hero_flwr.methods import method_for
 from hero_flwr.models.assignment import MODEL_FORM
 from hero_flwr.strategies.base import Strategy
 from hero_flwr.streams import ClientStream
+from hero_flwr.training.memory_rows import is_keyed, row_bytes
 
 
 def dry_run(experiment: Experiment, folder: Path, fresh: bool = False) -> tuple[list[Description], int]:
@@ -41,6 +43,8 @@ def dry_run(experiment: Experiment, folder: Path, fresh: bool = False) -> tuple[
     try:
         sites = [Site(job, view, folder).describe() for view in views]
         compatibility.check(job, sites)
+        check_replay(method, config.train, dataset.inputs)
+        _require_room_for_a_sample(job, dataset)
         strategy = rounds.make_strategy(job, stream.plan, sites, None)[0]
         if origin and (fresh or not checkpoint_file(folder).exists()):
             inheritance.inherited(job, strategy, sites)
@@ -57,9 +61,25 @@ def _state_bytes(job: Job, strategy: Strategy[Any], sites: list[Description], da
     server = len(trees.dumps(strategy.state_dict(), type(strategy).__name__, shared=True))
     later, each = strategy.state_growth(max(models))
     private = sum(models) if job.method.client_class().keeps_model else 0
-    budget = math.inf if job.method.upper_bound else job.config.train.replay
-    replayed = sum(min(budget, site.samples) for site in sites) * (dataset.x.nbytes / len(dataset.x) + 16)
-    return 2 * (server + later + private + len(sites) * each + int(replayed))
+    return 2 * (server + later + private + len(sites) * each + _replay_bytes(job, sites, dataset))
+
+
+def _replay_bytes(job: Job, sites: list[Description], dataset: Dataset) -> int:
+    """An online memory is taken to hold logits, since its fields are not known before it trains."""
+    train, online = job.config.train, job.method.client_class().online_memory
+    row = dataset.x.nbytes / len(dataset.x) + 16 + 8 * is_keyed(train, online) + 4 * dataset.inputs.classes * online
+    budget = math.inf if job.method.upper_bound else train.replay_bytes / row or train.replay
+    return int(sum(min(budget, site.samples) for site in sites) * row)
+
+
+def _require_room_for_a_sample(job: Job, dataset: Dataset) -> None:
+    train = job.config.train
+    own = row_bytes([], is_keyed(train, job.method.client_class().online_memory))
+    if train.replay_bytes and train.replay_bytes < (least := dataset.x[0].nbytes + dataset.y[0].nbytes + own):
+        raise InputError(
+            f"train.replay_bytes={train.replay_bytes} holds no sample, since each takes at least {least} bytes. "
+            "Raise it, or set train.replay to a number of samples."
+        )
 
 
 def disk_needed(experiment: Experiment, folder: Path) -> int:

@@ -38,8 +38,8 @@ def allow_more_rounds(experiment: Experiment, folder: Path, check: Callable[[], 
     if stream.plan.stages != 1:
         return None
     require_same(folder, replace(experiment, config=shorter))
-    if config.train.replay or follows_tasks(method):
-        cause = "filled its replay memory" if config.train.replay else f"let {method.name} close its task"
+    if config.train.has_replay or follows_tasks(method):
+        cause = "filled its replay memory" if config.train.has_replay else f"let {method.name} close its task"
         raise InputError(
             f"The run in {folder} has {cause}, so stream.rounds cannot be raised. "
             f"Start a new run from it, with --from and a new --out. {FRESH}"

@@ -56,7 +56,7 @@ class Lander(PoolFedAvg[LanderSettings]):
     def configure(self, client: int) -> Carriers:
         """A client gets the anchors of its current classes, and of earlier ones if it may replay them."""
         current = sorted(self.plan.tasks[self.plan.orders[client][self.stage]].classes)
-        classes = self.plan.seen_classes(client, self.stage) if self.config.train.replay else current
+        classes = self.plan.seen_classes(client, self.stage) if self.config.train.has_replay else current
         return {
             **super().configure(client),
             "projection": self.projection,

@@ -1,7 +1,7 @@
 """Shards as tensors on the device, cut into batches and augmented a batch at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -72,6 +72,8 @@ class Batch:
     x: Tensor
     y: Tensor
     index: Tensor
+    source: "Shard | None" = field(default=None, repr=False, compare=False)
+    """The shard that it was cut from, which has its samples as they are stored."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ class Shard:
         x = self.normalize(crop_and_flip(x, augment) if augment else x)
         if not augment and runtime.is_fast():
             feature_cache.offer(x, self.in_order)
-        return Batch(x, self.y.index_select(0, index), index)
+        return Batch(x, self.y.index_select(0, index), index, self)
 
     def in_order(self) -> Iterator[Batch]:
         """Every sample once, not augmented, in large batches."""

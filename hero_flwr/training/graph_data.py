@@ -44,7 +44,7 @@ class GraphShard(Shard):
         return replace(self, x=self.x + other.x, y=torch.cat([self.y, other.y]))
 
     def batch(self, index: Tensor, augment: np.random.Generator | None = None) -> Batch:
-        return Batch(self.x[index], self.y[index], index)
+        return Batch(self.x[index], self.y[index], index, self)
 
     def in_order(self) -> Iterator[Batch]:
         size = len(self) if isinstance(self.x, Nodes) else INFERENCE_MOLECULES

@@ -12,7 +12,20 @@ from hero_flwr.streams.class_counts import data_warnings
 def run_cautions(experiment: Experiment, method: Method) -> list[str]:
     """They are issued as warnings when a run starts, and stay in its report."""
     of_data = data_warnings(experiment.dataset, experiment.stream) if experiment.dataset else []
-    return [*of_data, *cautions(experiment.config, method), *_of_weights(experiment, method), *_of_origin(experiment)]
+    of_settings = [*cautions(experiment.config, method), *_of_replay(experiment), *_of_weights(experiment, method)]
+    return [*of_data, *of_settings, *_of_origin(experiment)]
+
+
+def _of_replay(experiment: Experiment) -> list[str]:
+    train = experiment.config.train
+    if train.replay_bytes and train.replay and "train.replay" in experiment.given:
+        return [f"train.replay_bytes is the replay budget, so train.replay={train.replay} has no effect."]
+    if not train.has_replay and train.replay_policy != "per_class":
+        return [
+            f"train.replay_policy={train.replay_policy} has no effect, since the replay memory has no budget. "
+            "Set train.replay or train.replay_bytes."
+        ]
+    return []
 
 
 def _of_weights(experiment: Experiment, method: Method) -> list[str]:
@@ -39,7 +52,7 @@ def _of_origin(experiment: Experiment) -> list[str]:
 
 def cautions(config: Config, method: Method) -> list[str]:
     """Those that follow from the settings alone."""
-    has_budget = config.train.replay or method.upper_bound or config.method.options.get("per_stage")
+    has_budget = config.train.has_replay or method.upper_bound or config.method.options.get("per_stage")
     if method.assumptions.replay and not has_budget and config.stream.stages != 1:
         return [
             f"{method.name} relies on a replay memory, and train.replay=0 leaves it empty, so nothing is replayed. "

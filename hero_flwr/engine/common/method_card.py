@@ -22,6 +22,8 @@ def method_card(method: Method, experiment: Experiment) -> dict[str, Any]:
         ("train", TrainSettings, config.train.model_dump()),
     ):
         for name, field in kind.model_fields.items():
+            if name not in values:  # an added setting at its default is written nowhere
+                continue
             key = f"{section}.{name}"
             source = source_of(field) or (
                 "the method's default" if key in preferred or section == "method" else "the shared default"
@@ -31,7 +33,7 @@ def method_card(method: Method, experiment: Experiment) -> dict[str, Any]:
             hyperparameters[key] = {"value": values[name], "meaning": field.description, "source": source}
             if key in experiment.tuned:
                 hyperparameters[key] |= {"source": "tuned on the validation split", "tuned": experiment.tuned[key]}
-    assumptions = dataclasses.replace(method.assumptions, replay=method.assumptions.replay or config.train.replay > 0)
+    assumptions = dataclasses.replace(method.assumptions, replay=method.assumptions.replay or config.train.has_replay)
     if uses_frozen(config.model):
         assumptions = dataclasses.replace(assumptions, pretrained=True)
     facts = method.facts() | {
