@@ -10,7 +10,7 @@ from hero_flwr.reports.runs import Run
 from hero_flwr.reports.studies import EASY, HERO_GRID
 
 TUNED = {"trials": [{}] * 6, "on": {"seed": [100, 101]}, "metric": "validation_accuracy"}
-BY_HAND = {"hyperparameters": {"method.beta": {"value": 0, "source": "set for this run"}}}
+BY_HAND = {"hyperparameters": {"method.beta": {"value": 0, "meaning": "", "source": "set for this run"}}}
 PAPER = {
     "names": {"fedavg": "FedAvg", "der": "DER++", "der [beta=0]": "DER", "digits": "Digits", "method.beta": "β"},
     "groups": {"Replay": "der", "Plain": ["fedprox", "fedavg"]},
@@ -32,7 +32,7 @@ def paper(runs):
             "fedprox",
             22 + seed,
             seed=seed,
-            card={"hyperparameters": {"train.lr": {"value": 0.05, "source": "tuned", "tuned": TUNED}}},
+            card={"hyperparameters": {"train.lr": {"value": 0.05, "meaning": "", "source": "tuned", "tuned": TUNED}}},
         )
         runs.add("der", 60 + seed, seed=seed, method__beta=0.5)
         runs.add("der", 50 + 3 * seed, seed=seed, method__beta=0.0, card=BY_HAND)
