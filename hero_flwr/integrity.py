@@ -15,7 +15,7 @@ from hero_flwr.config.reading import Keys, flatten
 from hero_flwr.errors import DamageError
 
 CHECKPOINT = "state/checkpoint.safetensors"
-LOGS = ("scores.csv", "traffic.csv", "timing.csv", "diagnostics.csv")
+LOGS = ("scores.csv", "traffic.csv", "timing.csv", "diagnostics.csv", "metrics.csv", "class_counts.csv", "costs.csv")
 Seal = dict[str, dict[str, Any]]
 """`files` has a [size, checksum] for each file, and `fields` a digest for each field of run.json."""
 

@@ -1,4 +1,4 @@
-"""Methods, models and mods that are given as objects, turned into names that settings can hold."""
+"""Methods, models, mods, metrics and codecs that are given as objects, turned into names that settings can hold."""
 
 import re
 import sys
@@ -13,7 +13,8 @@ from hero_flwr.methods import Method, methods
 from hero_flwr.methods.base import is_flower_strategy
 
 _TAKES_OBJECTS = re.compile(
-    r"(.*\.)?(?:(?P<method>method(\.name)?)|(?P<model>model(\.name|\.auxiliary|\.clients\.\d+)?)|(?P<mods>mods))"
+    r"(.*\.)?(?:(?P<method>method(\.name)?)|(?P<model>model(\.name|\.auxiliary|\.clients\.\d+)?)|(?P<mods>mods)"
+    r"|(?P<metric>eval\.metrics)|(?P<codec>codec\.(up|down)))"
 )
 
 
@@ -53,7 +54,8 @@ class Objects:
         if isinstance(value, list | tuple):
             return [self._named(item, key) for item in value]
         if id(value) not in self._names:
-            make = _method if role["method"] else _model if role["model"] else _mod
+            makers = {"method": _method, "model": _model, "mods": _mod, "metric": _metric, "codec": _codec}
+            make = next(maker for group, maker in makers.items() if role[group])
             name, held = make(value)
             self._names[id(value)] = name if held is None else self._hold(name, held)
         return self._names[id(value)]
@@ -94,6 +96,17 @@ def _model(value: Any) -> tuple[str, Any]:
 def _mod(value: Any) -> tuple[str, Callable[..., Any]]:
     if not callable(value) or isinstance(value, type):
         raise InputError(f"mods holds {_described(value)}. Give a function or an instance, as in LocalDpMod(...).")
+    return _name(value), value
+
+
+def _metric(value: Any) -> tuple[str, Callable[..., Any]]:
+    if not callable(value):
+        raise InputError(f"eval.metrics holds an item that is {_described(value)}. Give a name or a function.")
+    return _name(value), value
+
+
+def _codec(value: Any) -> tuple[str, Any]:
+    """It is checked before round 1, as a file's is."""
     return _name(value), value
 
 

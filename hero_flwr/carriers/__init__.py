@@ -1,5 +1,6 @@
 """The knowledge that crosses between server and clients, as typed groups of named arrays."""
 
+from hero_flwr.carriers.codecs import Codec
 from hero_flwr.carriers.kinds import (
     Arrays,
     AuxiliaryModel,
@@ -23,6 +24,7 @@ __all__ = [
     "CarrierError",
     "Carriers",
     "ClassRows",
+    "Codec",
     "Factored",
     "Logits",
     "Parcel",

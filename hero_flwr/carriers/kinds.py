@@ -39,6 +39,15 @@ class Carrier:
     def nbytes(self) -> int:
         return sum(map(bfloat16.wire_bytes, self.arrays.values()))
 
+    @property
+    def values(self) -> list[str]:
+        """The arrays that a lossy step may change. The others hold labels, counts, positions or settings."""
+        floats = (name for name, array in self.arrays.items() if array.dtype.kind == "f" and array.ndim)
+        return [name for name in floats if name not in self.ids and self._holds_values(name)]
+
+    def _holds_values(self, name: str) -> bool:
+        return True
+
     def cached(self, version: object) -> Self:
         """A carrier that a client keeps, and is sent again only when `version` has changed."""
         return replace(self, version=str(version))
@@ -75,6 +84,10 @@ class Arrays(Carrier):
     @classmethod
     def of(cls, **arrays: Any) -> Self:
         return cls(arrays)
+
+    def _holds_values(self, name: str) -> bool:
+        """A vector or a small table may be a distribution or a range, which must arrive as it is."""
+        return self.arrays[name].ndim > 1 and self.arrays[name].size >= 256
 
 
 @storable
@@ -113,6 +126,10 @@ class Weights(Carrier):
     def of(cls, module: "nn.Module") -> Self:
         """Parameters that were frozen when the model was built are not among them."""
         return cls(arrays_of(module))
+
+    def _holds_values(self, name: str) -> bool:
+        """A variance must stay positive, and a module's extra state may be anything."""
+        return not name.endswith("running_var") and "_extra_state" not in name
 
     def load_into(self, module: "nn.Module") -> None:
         self.check_like(type(self)(arrays_of(module, values=False)))
@@ -154,6 +171,9 @@ class Factored(Carrier):
     @classmethod
     def _keys(cls, name: str, whole: bool) -> list[str]:
         return [name] if whole else [name + factor for factor in cls._FACTORS]
+
+    def _holds_values(self, name: str) -> bool:
+        return not name.endswith(":s")
 
     def parts(self, name: str) -> tuple[np.ndarray, ...]:
         return tuple(self[key] for key in self._keys(name, whole=name in self.arrays))
@@ -306,6 +326,15 @@ class Logits(ClassRows):
     """A vector over all classes for each class."""
 
 
+@dataclass(frozen=True, eq=False)
+class Coded(Carrier):
+    """A carrier of `kind` as it travels under a codec or a mask. No method sees one."""
+
+    kind: type[Carrier] = Arrays
+
+
+CODED = "+coded"
+"""What follows the kind's name in a message that holds it as `Coded`."""
 KINDS: Mapping[str, type[Carrier]] = {
     kind.__name__: kind
     for kind in (Arrays, Samples, Statistics, Weights, AuxiliaryModel, Factored, Sparse, ClassRows, Prototypes, Logits)
@@ -319,6 +348,8 @@ def kind_of(cls: type) -> type[Carrier] | None:
 
 def kind_name(carrier: Carrier) -> str:
     """How a message names a carrier's class. A user's subclass goes by its file and name."""
+    if isinstance(carrier, Coded):
+        return kind_name(carrier.kind({})) + CODED
     cls = type(carrier)
     if cls is kind_of(cls):
         return cls.__name__
@@ -330,7 +361,8 @@ def kind_name(carrier: Carrier) -> str:
 
 
 def kind_named(name: str) -> type[Carrier]:
-    """The inverse of `kind_name`. It imports nothing, and gives nothing but a carrier's class."""
+    """The inverse of `kind_name`, and for `Coded` the kind within. It imports nothing, and gives only a carrier."""
+    name = name.removesuffix(CODED)
     found = KINDS.get(name) or class_at(name)
     if found is None or kind_of(found) is None:
         raise CarrierError(

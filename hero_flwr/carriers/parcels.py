@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from hero_flwr.carriers.kinds import Carrier, CarrierError, kind_name, kind_named, kind_of
+from hero_flwr.carriers.kinds import CODED, Carrier, CarrierError, Coded, kind_name, kind_named, kind_of
 
 Carriers = Mapping[str, Carrier]
 _NAME = re.compile(r"[A-Za-z][\w-]{0,63}")
@@ -41,7 +41,7 @@ def flatten(carriers: Carriers) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     arrays: dict[str, np.ndarray] = {}
     kinds = {}
     for name, carrier in carriers.items():
-        if kind_of(type(carrier)) is None:
+        if kind_of(type(carrier)) is None and not isinstance(carrier, Coded):
             raise CarrierError(f"{name} is a {type(carrier).__name__}; wrap it, as in Arrays.of(x=...)")
         _check(name, carrier)
         kinds[name] = kind_name(carrier)
@@ -57,7 +57,10 @@ def assemble(arrays: Mapping[str, np.ndarray], kinds: Mapping[str, str]) -> Parc
         if name not in parts:
             raise CarrierError(f"the array {full_name[:80]!r} belongs to no carrier")
         parts[name][key] = array
-    parcel = Parcel({name: kind_named(kind)(parts[name]) for name, kind in kinds.items()})
+    parcel = Parcel()
+    for name, kind in kinds.items():
+        cls = kind_named(kind)
+        parcel[name] = Coded(parts[name], kind=cls) if kind.endswith(CODED) else cls(parts[name])
     for name, carrier in parcel.items():
         _check(name, carrier)
     return parcel

@@ -112,3 +112,8 @@ class FedWeITClient(Client[FedWeITSettings]):
         """Every task's network runs on every sample."""
         members = [(task.network(self.model, self.base, self.settings.l1), task.classes) for task in self.tasks]
         return Ensemble(members, self.inputs.classes)
+
+    def task_predictor(self, carriers: Parcel, position: int) -> nn.Module:
+        own = [task for task in self.tasks if task.position == position]
+        members = [(task.network(self.model, self.base, self.settings.l1), task.classes) for task in own]
+        return Ensemble(members, self.inputs.classes)

@@ -132,3 +132,6 @@ class TagFedClient(Client[TagFedSettings]):
 
     def predictor(self, carriers: Parcel) -> nn.Module:
         return self.parts.ensemble(self.inputs.classes)
+
+    def task_predictor(self, carriers: Parcel, position: int) -> nn.Module:
+        return self.parts.ensemble(self.inputs.classes, position + 1)

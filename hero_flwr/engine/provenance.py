@@ -78,7 +78,9 @@ def capture(config: Config, inputs: bool = True) -> Provenance:
     numbers: dict[str, tuple[str, str]] = {}
     for section in _SECTIONS:
         keys = flatten({section: getattr(config, section).model_dump(mode="json")})
-        keys |= {"mods": config.mods} if section == "method" else {}
+        if section == "method":
+            keys |= {"mods": config.mods, "eval.metrics": config.eval.metrics}
+            keys |= flatten({"codec": config.codec.model_dump()}) if config.codec.is_on else {}
         roots = list(dict.fromkeys(_roots(keys)))
         for root in roots:
             code |= user_code.code_of(root)
@@ -95,7 +97,9 @@ def capture(config: Config, inputs: bool = True) -> Provenance:
 
 def _roots(keys: Mapping[str, Any]) -> Iterator[str]:
     for key, value in keys.items():
-        names_code = key.endswith(".name") or key.startswith(("model.clients.", "model.auxiliary", "mods"))
+        names_code = key.endswith(".name") or key.startswith(
+            ("model.clients.", "model.auxiliary", "mods", "eval.", "codec.")
+        )
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, str) and ":" in item and item.rpartition(":")[2].isidentifier():
                 yield from _roots_of(item, names_code)

@@ -17,6 +17,7 @@ from flwr.client import NumPyClient
 from hero_flwr import trees
 from hero_flwr.carriers import Arrays, CarrierError, Parcel, Weights
 from hero_flwr.clients.families.instructed import Instructed
+from hero_flwr.config.transfer import CONDITIONS
 from hero_flwr.engine.client.site import Site
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.protocol import EVAL, TRAIN, Request
@@ -123,6 +124,11 @@ class WeightsClient(NumPyClient):
         site = self._site
         if site.stream.dataset.inputs.multilabel:
             raise InputError("Assays are scored by AP, which is no mean over samples. Use hero_flwr.flower.apps.")
+        if on := [name for name in CONDITIONS if name in site.job.config.model_dump()]:
+            raise InputError(
+                f"{on[0]}.* needs hero_flwr's own messages, and Flower's contract carries plain weights. Unset it, "
+                "or use hero_flwr.flower.apps or hero_flwr.flower.strategy."
+            )
         if site.job.config.train.pretrain_epochs:
             raise self._refusal("train.pretrain_epochs adds an exchange")
         with self._setup.pinned():

@@ -13,11 +13,23 @@ import pandas as pd
 import yaml
 
 from hero_flwr import __version__, files, integrity, lookup
+from hero_flwr.config.evaluation import metric_name
 from hero_flwr.config.sections import UNEVEN
 from hero_flwr.errors import InputError
-from hero_flwr.reports import metrics
+from hero_flwr.reports import class_metrics, further_scores, metrics
 
 _SOURCES = ("scores.csv", "traffic.csv", "timing.csv", "wire.csv", "config.yaml", "method.yaml", "run.json")
+_ADDED_LOGS = {
+    "metrics": ["round", "client", "task", "split", "model", "metric", "score", "samples"],
+    "class_counts": ["round", "split", "table", "label", "column", "samples"],
+    "costs": ["round", "client", "phase", "name", "value"],
+}
+"""The logs that runs of earlier releases lack, with the columns that are read."""
+_COLUMNS_VERSION = 2
+"""Raised when a summary gains columns, so that a stored one is made anew."""
+_HIGHER = ("afa", "b10", "accuracy", "bwt", "aia", "fwt", "balanced_accuracy", "macro_f1", "auroc", "official_ap")
+_HIGHER_KINDS = ("afa_", "accuracy_", "global_accuracy", "best_accuracy")
+_LOWER_WORDS = {"af", "bytes", "seconds", "flops", "memory", "epsilon", "late"}
 _FIGURES = {
     "config.yaml": ("seed", "model", "replay"),
     "scores.csv": ("afa", "af", "b10", "accuracy", "best_accuracy_on_test", "missing_scores", "validation_accuracy"),
@@ -53,6 +65,46 @@ class Run:
             return pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False)
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read {path} ({error}). Restore it from a copy.") from None
+
+    def added(self, log: str) -> pd.DataFrame:
+        """A log that the run may lack. It then has no rows."""
+        if log not in self._added:
+            path, columns = self.folder / f"{log}.csv", _ADDED_LOGS[log]
+            rows = self.table(log) if path.exists() else ()
+            self._added[log] = rows if len(rows) else pd.DataFrame(columns=columns, dtype=float)
+        return self._added[log]
+
+    @cached_property
+    def _added(self) -> dict[str, pd.DataFrame]:
+        return {}
+
+    @property
+    def own_metrics(self) -> list[str]:
+        """The columns that the user's functions add."""
+        entries = self.config.get("eval", {}).get("metrics", ())
+        return [metric_name(entry) for entry in entries if lookup.is_reference(entry)]
+
+    def direction(self, column: str) -> int:
+        """1 if more is better in that column of results.csv, −1 if less is, and else 0."""
+        name = column if column in self.own_metrics else column.removeprefix("validation_")
+        if name in self.own_metrics:
+            return -1 if name in self.record.get("lower_is_better", ()) else 1
+        if name in _HIGHER or name.startswith(_HIGHER_KINDS):
+            return 1
+        return -1 if _LOWER_WORDS & set(name.split("_")) else 0
+
+    @cached_property
+    def confusion(self) -> pd.DataFrame | None:
+        """All clients' test samples after the last round, by true and by predicted class."""
+        if (cells := further_scores.whole_counts(self, "test", "predicted")) is None:
+            return None
+        names = dict(enumerate(files.read(self.folder / "stream" / "evaluation.json")["class_names"]))
+        table = class_metrics.confusion(cells).rename(index=names, columns=names)
+        return table.rename_axis(index="true", columns="predicted")
+
+    @cached_property
+    def progress(self) -> pd.DataFrame:
+        return further_scores.progress(self)
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -181,6 +233,7 @@ class Run:
         if row["metric"] == "ap" and not self.is_external:
             row |= metrics.molecule_figures(self.all_scores, self.table("diagnostics"))
             row["adaptation"] = self.method.get("adaptation")
+        row |= further_scores.of_split(self, "test") | further_scores.costs(self) | further_scores.of_validation(self)
         return {key: None if isinstance(value, float) and math.isnan(value) else value for key, value in row.items()}
 
     @cached_property
@@ -203,6 +256,7 @@ class Run:
             return stored
         details = self.details
         vars(self).pop("all_scores", None)  # a report over hundreds of runs need not hold every score
+        self._added.clear()
         return details
 
     def _stored(self) -> dict[str, Any]:
@@ -215,8 +269,8 @@ class Run:
 
     @cached_property
     def checksum(self) -> int:
-        total = zlib.crc32(__version__.encode())
-        for name in (*_SOURCES, "stream/config.yaml", "stream/audit.json"):
+        total = zlib.crc32(f"{__version__} {_COLUMNS_VERSION}".encode())
+        for name in (*_SOURCES, *(f"{log}.csv" for log in _ADDED_LOGS), "stream/config.yaml", "stream/audit.json"):
             with suppress(OSError):
                 total = zlib.crc32((self.folder / name).read_bytes(), total)
         return total

@@ -19,7 +19,7 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy as FlowerStrategy
 
 from hero_flwr import aliases, seeds
-from hero_flwr.carriers import Carrier, Carriers, Reply, records
+from hero_flwr.carriers import Carrier, Carriers, Reply, Weights, records
 from hero_flwr.config import Config, Settings
 from hero_flwr.datasets import Inputs
 from hero_flwr.errors import RunError
@@ -86,6 +86,10 @@ class Strategy(FlowerStrategy, Generic[S]):
     def evaluation_carriers(self, client: int) -> Carriers:
         """What a client needs for `end_task` and `predictor`. Must change no state."""
         return {}
+
+    def global_model(self) -> Weights | None:
+        """For `eval.models`: the server's own model, where the clients predict with personal ones."""
+        return None
 
     def expected(self, exchange: str) -> Mapping[str, Carrier]:
         """Carriers that every reply must match in kind, shape and type, or be refused as its site's fault."""

@@ -33,5 +33,8 @@ class FedAvg(Strategy[S]):
         shares = None if equal else [reply.examples for reply in replies]
         return Weights.mean([reply[name] for reply in replies], shares)
 
+    def global_model(self) -> Weights | None:
+        return self.weights
+
     def evaluation_carriers(self, client: int) -> Carriers:
         return {"weights": self.weights}

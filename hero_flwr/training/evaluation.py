@@ -16,13 +16,27 @@ from hero_flwr.training.inference import outputs
 from hero_flwr.training.losses import Columns
 
 
-@torch.no_grad()
 def count_correct(predictor: nn.Module, shard: Shard, seen: Columns) -> int:
     """How many labels are the highest-scoring seen class. The predictor is told no task."""
+    return int((best_classes(predictor, shard, seen) == shard.y).sum())
+
+
+@torch.no_grad()
+def best_classes(predictor: nn.Module, shard: Shard, seen: Columns) -> Tensor:
+    """Each sample's highest-scoring class among `seen`."""
     predictor.to(shard.y.device).eval()
     with fast_layers([predictor]):
         best = _reduced(lambda x: seen.of(predictor(x)), shard, lambda scores: scores.argmax(1))
-    return int((seen.index[torch.cat(best)] == shard.y).sum()) if best else 0
+    return seen.index[torch.cat(best)] if best else seen.index[:0]
+
+
+@torch.no_grad()
+def all_scores(predictor: nn.Module, shard: Shard, classes: int) -> Tensor:
+    """A row for each sample and a column for each class, seen or not."""
+    predictor.to(shard.y.device).eval()
+    with fast_layers([predictor]):
+        scores = _reduced(predictor, shard, lambda scores: scores)
+    return torch.cat(scores) if scores else torch.zeros(0, classes, device=shard.y.device)
 
 
 @torch.no_grad()

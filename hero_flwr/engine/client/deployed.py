@@ -4,6 +4,7 @@ The job and the site stay in memory for as long as the files that they came from
 """
 
 import time
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -66,6 +67,8 @@ def _reply(
     if key not in _resident:
         _resident.clear()
         _resident[key] = own_site.open_site(job, file)
+    if _resident[key].allow != file.allow:
+        _resident[key] = replace(_resident[key], allow=file.allow)
     site = _resident[key]
     if request.exchange == DESCRIBE:
         own_site.remember(site, file)

@@ -3,20 +3,27 @@
 import secrets
 import sys
 import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from flwr.app import RecordDict
 
-from hero_flwr.carriers import ClassRows, Factored, Sparse, Weights, records
-from hero_flwr.carriers.kinds import kind_named, kind_of
-from hero_flwr.engine.client.site import Site
+from hero_flwr.carriers import ClassRows, Factored, Parcel, Sparse, Weights, records
+from hero_flwr.carriers.kinds import Coded, kind_named, kind_of
+from hero_flwr.engine.client import secure_sum
+from hero_flwr.engine.client.passage import Passage
 from hero_flwr.engine.client.site_file import Allow
 from hero_flwr.engine.client.state import ClientState
 from hero_flwr.engine.common.failures import OUT_OF_GPU_MEMORY
 from hero_flwr.engine.common.protocol import Answer, Request, parse
 from hero_flwr.errors import HeroError, InputError
 from hero_flwr.training.divergence import Diverged
+
+if TYPE_CHECKING:
+    from hero_flwr.engine.client.site import Site
 
 ERROR_LOG = "work/errors.log"
 
@@ -32,38 +39,60 @@ def require_allowed_kinds(reply: RecordDict, allow: Allow) -> None:
             ).shareable()
 
 
-def without_small_groups(reply: RecordDict, site: Site, request: Request, least: int) -> RecordDict:
-    """Rows of small classes and scores of small tasks are withheld. Models say nothing of single classes.
+def without_small_rows(reply: Parcel, passage: Passage) -> Parcel:
+    """Before a codec or a mask hides which rows there are."""
+    site = passage.site
+    if site.allow.min_group > 1:
+        states = [ClientState(site.state_folder, passage.request.load, site.cache), passage.state]
+        _withhold_rows(reply, site, passage.request, states, site.allow.min_group)
+    return reply
 
-    No other carrier tells which of its numbers belong to a class, so none leaves while a class is small.
-    """
+
+def without_small_groups(reply: RecordDict, site: "Site", request: Request, least: int) -> RecordDict:
+    """Rows of small classes and scores of small tasks are withheld, also of what a mod has added."""
     header, carriers = records.unpack(reply)
     answer = parse(Answer, header)
-    small = _small_classes(site, request, answer.state, least) if carriers else []
-    for name, carrier in carriers.items() if small else ():
-        if isinstance(carrier, ClassRows):
-            carriers[name] = carrier.select(~np.isin(carrier.classes, small))
-        elif not isinstance(carrier, Weights | Factored | Sparse):
-            raise InputError(
-                f"it does not let out the carrier {name}, since one of its classes has fewer samples than "
-                f"allow.min_group, {least}. Use a method that sends only models, prototypes or logits"
-            ).shareable()
+    states = [ClientState(site.state_folder, number, site.cache) for number in {request.load, answer.state}]
+    if request.exchange not in secure_sum.HANDLERS:
+        _withhold_rows(carriers, site, request, states, least)
+    sizes = Counter[tuple[str, str, int]]()
+    for split, table, label, _, count in answer.counts:
+        sizes[split, table, label] += count
     withheld = {
         "scores": [row if row[3] >= least else (*row[:2], 0, 0) for row in answer.scores],
         "precisions": [row if row[3] >= least else (*row[:2], None, 0) for row in answer.precisions],
+        "measures": [row if row[5] >= least else (*row[:4], None, 0) for row in answer.measures],
+        "counts": answer.counts if min(sizes.values(), default=0) >= least else [],
     }
     return records.pack(answer.model_copy(update=withheld).plain(), carriers)
 
 
-def _small_classes(site: Site, request: Request, version: int, least: int) -> list[int]:
+def _withhold_rows(
+    carriers: Parcel, site: "Site", request: Request, states: Sequence[Mapping[str, Any]], least: int
+) -> None:
+    """Models say nothing of single classes.
+
+    No other carrier tells which of its numbers belong to a class, so none leaves while a class is small.
+    """
+    small = _small_classes(site, request, states, least) if carriers else []
+    for name, carrier in carriers.items() if small else ():
+        if isinstance(carrier, ClassRows):
+            carriers[name] = carrier.select(~np.isin(carrier.classes, small))
+        elif not isinstance(carrier, Weights | Factored | Sparse | Coded):
+            raise InputError(
+                f"it does not let out the carrier {name}, since one of its classes has fewer samples than "
+                f"allow.min_group, {least}. Use a method that sends only models, prototypes or logits"
+            ).shareable()
+
+
+def _small_classes(site: "Site", request: Request, states: Sequence[Mapping[str, Any]], least: int) -> list[int]:
     """Those with too few samples in any shard that the site has trained on, or in its replay memory."""
     stream, small = site.stream, set()
     groups = [
         stream.dataset.y[stream.shards["train"].of(site.client, task)]
         for task in stream.plan.met(site.client, request.stage)
     ]
-    for state in (ClientState(site.state_folder, number, site.cache) for number in {request.load, version}):
-        groups += [state["memory"]["y"].cpu().numpy()] if "memory" in state else []
+    groups += [state["memory"]["y"].cpu().numpy() for state in states if "memory" in state]
     for labels in groups:
         counts = np.bincount(labels) if labels.ndim == 1 else (labels == 1).sum(axis=0)
         small |= set(np.flatnonzero((counts > 0) & (counts < least)).tolist())

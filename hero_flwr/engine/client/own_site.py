@@ -57,7 +57,18 @@ def open_site(job: Job, file: SiteFile, fingerprint: str | None = None) -> Site:
     start, cache = Path(file.model.get("weights", "")), Cache(job.config.engine.cache_mb << 20)
     weights = provenance.file_digest(start) if start.is_file() else ""
     model = model_in(job, file)
-    return Site(job, view, Path(file.state), file.name, model, facts, own_code(file), cache, own_weights=weights)
+    return Site(
+        job,
+        view,
+        Path(file.state),
+        file.name,
+        model,
+        facts,
+        own_code(file),
+        cache,
+        own_weights=weights,
+        allow=file.allow,
+    )
 
 
 def own_code(file: SiteFile) -> str:

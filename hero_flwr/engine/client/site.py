@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,20 @@ from typing import Any
 from hero_flwr import files, lookup, seeds
 from hero_flwr.carriers import Parcel, parcels
 from hero_flwr.clients.base import Client, ClientContext
-from hero_flwr.engine.client.assay_scores import AssayScores, scores_local_model, scores_official_split
+from hero_flwr.engine.client import attacks, coding, secure_sum
+from hero_flwr.engine.client.assay_scores import AssayScores, scores_local_model
 from hero_flwr.engine.client.cache import Cache
 from hero_flwr.engine.client.earlier_state import earlier_state
+from hero_flwr.engine.client.outgoing import outgoing
+from hero_flwr.engine.client.passage import Passage
+from hero_flwr.engine.client.scoring import (
+    SCORED,
+    Scoring,
+    keep_local_model,
+    require_fitting_metrics,
+    split_off_global_model,
+)
+from hero_flwr.engine.client.site_file import Allow
 from hero_flwr.engine.client.state import ClientState, prune, state_folder
 from hero_flwr.engine.common.job import Job, versions
 from hero_flwr.engine.common.new_classes import plan_after
@@ -21,10 +32,9 @@ from hero_flwr.errors import InputError, RunError
 from hero_flwr.models import ModelSpec, assign
 from hero_flwr.models.state import frozen_parameters
 from hero_flwr.streams import ClientStream, RawShard
+from hero_flwr.training import flops
 from hero_flwr.training.data import Normalize, Shard
-from hero_flwr.training.evaluation import count_correct
 from hero_flwr.training.graph_data import GraphShard
-from hero_flwr.training.losses import Columns
 from hero_flwr.training.runtime import choose_device, reproducible
 
 _model_facts: dict[Any, ModelFacts] = {}
@@ -45,6 +55,8 @@ class Site:
     """False where the server syncs the state's files itself, while the next clients train."""
     own_weights: str = ""
     """A digest of the initial weights that the site's own file names."""
+    allow: Allow = field(default_factory=Allow)
+    """A deployed site's policy."""
 
     @property
     def client(self) -> int:
@@ -74,6 +86,10 @@ class Site:
         return state_folder(self.state_root, self.job.id, self.client)
 
     def describe(self) -> Description:
+        require_fitting_metrics(self)
+        return self._description()
+
+    def _description(self) -> Description:
         key = (self.job.id, self.job.method.name, self.model, self.stream.dataset.inputs)
         if key not in _model_facts:  # thousands of clients share a few architectures
             request = Request(exchange="describe")
@@ -111,38 +127,85 @@ class Site:
         if request.exchange == INHERIT and request.save is not None:
             state.update(earlier_state(self.job, self.stream, self.state_root, request.whole_state))
             return Answer(state=state.save(request.save, self.durable)), Parcel()
-        carriers.update({name: state[f"cached/{name}"] for name in request.recall})
-        state.update({f"cached/{name}": carriers[name] for name in request.store})
-        version, examples, metrics, reply, assays = request.load, 0, {}, Parcel(), AssayScores()
+        global_model, passage, assays = (
+            split_off_global_model(carriers),
+            Passage(self, request, state, carriers),
+            AssayScores(),
+        )
+        version, reply = request.load, Parcel()
         if request.save is not None:
-            with self.method_client(request, state, "end" if request.end_task else "") as client:
-                if request.begin_task:
-                    client.begin_task()
-                if request.end_task:
-                    client.end_task(carriers)
-                    metrics = client.metrics
-                elif request.exchange != EVAL:
-                    arrays, layout = parcels.to_list(carriers)
-                    arrays, examples, metrics = client.fit(arrays, {"exchange": request.exchange, "carriers": layout})
-                    reply = parcels.from_list(arrays, metrics.pop("carriers"))
-                client.save_kept()
-                if examples and scores_local_model(self.job, self.stream, request):
-                    assays.add(
-                        "local", client.task, client.model, self._shard(self.stream.samples("test", client.task))
-                    )
+            if request.exchange in secure_sum.HANDLERS:
+                reply = secure_sum.HANDLERS[request.exchange](passage)
+            else:
+                reply = outgoing(self._work(passage, assays), passage)
+                self._count_flops(passage, carriers)
             version = state.save(request.save, self.durable)
             prune(self.state_folder, {request.keep, request.load, version}, below=request.save)
-        scores = self._score(request, version, carriers, assays) if request.exchange == EVAL else []
-        if request.end_task and assays.rows:
-            metrics = metrics | {"skipped_assays": assays.skipped}
-        return Answer(state=version, examples=examples, metrics=metrics, scores=scores, precisions=assays.rows), reply
+            passage.costs |= _stored_bytes(state)
+        scoring = Scoring(self, request, version, assays)
+        if request.exchange == EVAL:
+            scoring.run(self._opened(passage) if request.save is None else passage.received, global_model)
+        skipped = {"skipped_assays": assays.skipped} if request.end_task and assays.rows else {}
+        return Answer(
+            state=version,
+            examples=passage.examples,
+            metrics=passage.metrics | skipped,
+            scores=scoring.scores,
+            precisions=assays.rows,
+            measures=scoring.measures,
+            counts=scoring.counts,
+            costs=passage.costs,
+        ), reply
+
+    def _opened(self, passage: Passage) -> Parcel:
+        """The request's carriers as the method gets them: decoded, and with those that the client has cached."""
+        request, state = passage.request, passage.state
+        carriers = Parcel(coding.decoded(secure_sum.received(passage.received, passage), passage))
+        carriers.update({name: state[f"cached/{name}"] for name in request.recall})
+        state.update({f"cached/{name}": carriers[name] for name in request.store})
+        passage.received = carriers
+        return carriers
+
+    def _work(self, passage: Passage, assays: AssayScores) -> Parcel:
+        """The method's own part of a message that may change the state."""
+        request, carriers, reply = passage.request, self._opened(passage), Parcel()
+        with self.method_client(request, passage.state, "end" if request.end_task else "") as client:
+            if request.begin_task:
+                client.begin_task()
+            if request.end_task:
+                client.end_task(carriers)
+                passage.metrics = client.metrics
+            elif request.exchange != EVAL:
+                arrays, layout = parcels.to_list(carriers)
+                arrays, examples, metrics = client.fit(arrays, {"exchange": request.exchange, "carriers": layout})
+                reply = parcels.from_list(arrays, metrics.pop("carriers"))
+                passage.examples, passage.metrics = examples, metrics
+            client.save_kept()
+            keep_local_model(self, request, client)
+            if passage.examples and scores_local_model(self.job, self.stream, request):
+                assays.add("local", client.task, client.model, self.as_shard(self.stream.samples("test", client.task)))
+        return reply
+
+    def _count_flops(self, passage: Passage, carriers: Parcel) -> None:
+        """By doing the work again without the fast paths, on state that is discarded.
+
+        So counting changes no result, and the count depends on no machine and no cache.
+        """
+        config = self.job.config
+        if config.eval.flops or config.network.needs_flops:
+            engine = config.engine.model_copy(update={"fast": False, "gpu_fast": False, "cuda_graphs": False})
+            plain = replace(self, job=replace(self.job, config=config.model_copy(update={"engine": engine})))
+            state = ClientState(self.state_folder, passage.request.load, self.cache)
+            with flops.counting() as count:
+                plain._work(Passage(plain, passage.request, state, carriers), AssayScores())
+            passage.costs["flops"] = count.total
 
     @contextmanager
     def method_client(
         self, request: Request, state: MutableMapping[str, Any], purpose: str = ""
     ) -> Iterator[Client[Any]]:
         """The method's client, under the seeds of this request."""
-        if request.backbone and request.backbone != (model := self.describe().model).backbone:
+        if request.backbone and request.backbone != (model := self._description().model).backbone:
             raise InputError(
                 f"its frozen backbone, {model.checkpoint}, is not the run's. Restore the run's checkpoint."
             ).shareable()
@@ -165,7 +228,7 @@ class Site:
             task_classes=plan.tasks[task].classes,
             seen_classes=self.seen_classes(request.stage),
             seed=seed,
-            load_shard=lambda: self.shard("train", task, None),
+            load_shard=lambda: attacks.mislabelled(self, self.shard("train", task, None), task),
             stayed=request.stage - plan.position(self.client, request.stage),
         )
         with reproducible(seed, config.engine):
@@ -178,34 +241,21 @@ class Site:
         """A copy that its taker may change. A graph's shard is not kept, since it depends on the stage."""
         key = (None if split == "global" else self.client, split, task)
         if (held := self.cache.get(key)) is None:
-            shard = self._shard(self.stream.samples(split, task, stage))
+            shard = self.as_shard(self.stream.samples(split, task, stage))
             held = (shard.x, shard.y)
             if type(shard) is not Shard or not self.cache.put(key, held, shard.x.nbytes + shard.y.nbytes):
                 return shard
         x, y = held
         return Shard(x.clone(), y.clone(), self.normalize.to(x.device))
 
-    def _shard(self, samples: RawShard) -> Shard:
+    def as_shard(self, samples: RawShard) -> Shard:
         device = choose_device(self.job.config.engine)
         if samples.graph:
             return GraphShard.of_graph(samples.x, samples.y, samples.graph, self.normalize, device)
         return Shard.of(samples.x, samples.y, self.normalize, device)
 
-    def _score(self, request: Request, version: int, carriers: Parcel, assays: AssayScores) -> list[Any]:
-        """The predictor comes from a client of its own, whose state is never saved. APs go to `assays`."""
-        splits = [split for split in ("test", "validation") if split in self.stream.shards]
-        splits += ["global"] if self.job.config.eval.global_test else []
-        scores = []
-        with self.method_client(request, ClientState(self.state_folder, version, self.cache)) as client:
-            predictor = client.model if request.private_model else client.predictor(carriers)
-            seen = Columns(client.seen_classes, client.inputs.classes, client.device)
-            for split in splits:
-                for task in self.stream.plan.met(self.client, request.stage):
-                    shard = self.shard(split, task, request.stage)
-                    if client.inputs.multilabel:
-                        assays.add(split, task, predictor, shard)
-                    else:
-                        scores.append((split, task, count_correct(predictor, shard, seen), len(shard)))
-            if scores_official_split(self.job, self.stream, request):
-                assays.add("official", None, predictor, self._shard(self.stream.official()))
-        return scores
+
+def _stored_bytes(state: ClientState) -> dict[str, float]:
+    sizes = {name: size for name, size in state.sizes().items() if not name.startswith(SCORED)}
+    costs = {"stored_bytes": sum(sizes.values()), "replay_bytes": sizes.get("memory", 0)}
+    return {name: size for name, size in costs.items() if size}

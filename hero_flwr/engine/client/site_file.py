@@ -18,6 +18,10 @@ class Allow(Settings):
         "any", "The digests of the outside code that may run. A new kit lists none, and `hero deploy approve` adds one."
     )
     min_group: int = setting(1, "The fewest samples on which a figure for a class, category or task may rest.", ge=1)
+    class_counts: bool = setting(
+        False,
+        "Send counts by class of its own data, if the run names a [metric](evaluation.md) that needs them.",
+    )
     error_text: bool = setting(False, "Send the server an error's whole text, which may quote the data.")
 
     @field_validator("carriers")

@@ -5,6 +5,7 @@ its older file. `n.json` has each file's checksum, and a mark that ties it to it
 Version 0 is the empty state and has no file.
 """
 
+import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
@@ -30,6 +31,7 @@ class ClientState(MutableMapping[str, Any]):
     def __init__(self, folder: Path, version: int, cache: Cache | None = None) -> None:
         self._folder, self._version, self._cache = folder, version, cache or Cache()
         self._saved, self._checksums = _manifest(folder, version)
+        self._written = self._saved
         self._names = dict.fromkeys(self._saved)
         self._values: dict[str, Any] = {}
         self._raw: dict[str, bytes] = {}
@@ -65,6 +67,15 @@ class ClientState(MutableMapping[str, Any]):
     def __len__(self) -> int:
         return len(self._names)
 
+    def sizes(self) -> dict[str, int]:
+        """The bytes of each entry's arrays, as they were loaded or last saved."""
+        sizes = {}
+        for name, file in self._written.items():
+            with (self._folder / file).open("rb") as stored:  # safetensors: a length, a header, then the arrays
+                header = 8 + int.from_bytes(stored.read(8), "little")
+                sizes[name] = stored.seek(0, os.SEEK_END) - header
+        return sizes
+
     def _hold(self, name: str, file: str, checksum: int | None, content: bytes) -> None:
         self._cache.put((self._folder, name), ((file, checksum), content), len(content))
 
@@ -83,6 +94,7 @@ class ClientState(MutableMapping[str, Any]):
                 checksums[entries[name]] = zlib.crc32(content)
                 files.write_bytes(self._folder / entries[name], content, durable)
                 self._hold(name, entries[name], checksums[entries[name]], content)
+        self._written = entries
         if entries == self._saved:
             return self._version
         path = self._folder / f"{version}.json"

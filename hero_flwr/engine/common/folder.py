@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
-from hero_flwr import datasets, files, integrity, streams
+from hero_flwr import datasets, files, integrity, lookup, streams
 from hero_flwr.config import Config
 from hero_flwr.config.identity import ARITHMETIC, identity
 from hero_flwr.config.reading import Keys, flatten
@@ -90,6 +90,9 @@ def open_run(folder: Path, experiment: Experiment) -> Job:
             record["members"] = list(experiment.members)
         if experiment.dataset and config.stream.partition == "natural":
             record["client_names"] = list(experiment.dataset.client_names)
+        own = config.eval.own_metrics.items()
+        if lower := [name for name, function in own if getattr(lookup.load(function), "lower_is_better", False)]:
+            record["lower_is_better"] = lower
         if experiment.origin:
             record["from"] = experiment.origin.model_dump(mode="json")
         files.write_json(folder / "run.json", record, indent=2)

@@ -15,6 +15,10 @@ DESCRIBE, TRAIN, EVAL = "describe", "train", "eval"
 MEASURE, INHERIT = "data-statistics", "earlier-state"
 """Exchanges before round 1. A method's own exchanges have no hyphen in their names."""
 NOT_THE_METHODS = (EVAL, "pretrain", INHERIT)
+GLOBAL_MODEL = "global-model"
+"""The carrier that `eval.models` adds to an evaluation of personal models."""
+MAX_CELLS = 50_000
+"""Of a client's counts by class for one split. With more, it sends none."""
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Text = Annotated[str, Field(max_length=1000)]
 Percent = Annotated[float, Field(ge=0, le=100)]
@@ -67,6 +71,11 @@ class Answer(Header):
     """(split, task, correct, samples)"""
     precisions: list[tuple[Literal[Split, "local", "official"], Count | None, Percent | None, Count]] = []
     """(split, task, AP, samples), in place of `scores` on multi-label data. The split `official` has no task."""
+    measures: list[tuple[Split, Literal["local", "global", "untrained"], Text, Count | None, float | None, Count]] = []
+    """(split, model, metric, task, value, samples), for what the `eval` section adds."""
+    counts: list[tuple[Split, Literal["predicted", "bin"], Count, Count, Count]] = []
+    """(split, table, label, column, samples) after the last round. A column is a predicted class or a score's bin."""
+    costs: dict[Literal["flops", "stored_bytes", "replay_bytes", "epsilon"], Annotated[float, Field(ge=0)]] = {}
 
     def percentages(self) -> list[tuple[str, int, float | None, int]]:
         """(split, task, score, samples) as in scores.csv, where no task is −1."""

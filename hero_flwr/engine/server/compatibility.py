@@ -7,6 +7,7 @@ from typing import Any
 from hero_flwr import files, lookup
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.protocol import Description, label
+from hero_flwr.engine.server import coding, privacy, robustness, secure_sum_checks
 from hero_flwr.errors import InputError, listing
 from hero_flwr.methods import Method, methods
 from hero_flwr.models import assign, build
@@ -34,6 +35,9 @@ def check(job: Job, sites: Sequence[Description]) -> None:
         raise InputError(f"train.augment crops images, and this is {sites[0].inputs.modality} data. Set it to false.")
     if job.config.train.pretrain_epochs and not job.method.client_class().keeps_model:
         raise InputError(f"{job.method.name} has no private models to pretrain. Set train.pretrain_epochs=0.")
+    coding.check(job.config)
+    for condition in (privacy, secure_sum_checks, robustness):
+        condition.check(job, sites)
     if job.method.check:
         job.method.check(job.config, job.settings)
 

@@ -16,6 +16,12 @@ COLUMNS = {
     "timing": ["stage", "round", "client", "phase", "seconds", "peak_memory_mb", "worker"],
     "diagnostics": ["stage", "round", "client", "name", "value"],
 }
+ADDED_COLUMNS = {
+    "metrics": COLUMNS["scores"],
+    "class_counts": ["stage", "round", "client", "split", "table", "label", "column", "samples"],
+    "costs": ["stage", "round", "client", "phase", "name", "value"],
+}
+"""The logs that runs of earlier releases lack."""
 EVENT_COLUMNS = ["stage", "round", "client", "event", "detail"]
 SITES_FILE = "state/sites.safetensors"
 
@@ -65,9 +71,11 @@ class Journal:
         self.stage = self.round = 0
         if checkpoint:
             integrity.require_intact(folder)
-        for name, columns in COLUMNS.items():
+        for name, columns in (COLUMNS | ADDED_COLUMNS).items():
             path = folder / f"{name}.csv"
-            if checkpoint is None:
+            if checkpoint and name == "costs" and name not in checkpoint["logs"]:
+                continue  # a total of the later rounds would pass for the run's
+            if checkpoint is None or name not in checkpoint["logs"]:
                 files.write_bytes(path, files.csv_bytes([columns]))
             else:
                 os.truncate(path, checkpoint["logs"][name])
@@ -76,7 +84,8 @@ class Journal:
             leftover.unlink()
 
     def add(self, log: str, *cells: Any) -> None:
-        self._rows[log].append((self.stage, self.round, *cells))
+        if log in self._logs:
+            self._rows[log].append((self.stage, self.round, *cells))
 
     def event(self, client: int | None, event: str, detail: str) -> None:
         """Written at once and kept through a resume: events.csv is the run's history."""

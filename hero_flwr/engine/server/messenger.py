@@ -10,6 +10,8 @@ from typing import Any
 from flwr.app import RecordDict
 
 from hero_flwr.carriers import Carrier, CarrierError, Carriers, ClassRows, Parcel, Reply, records
+from hero_flwr.carriers.kinds import Coded
+from hero_flwr.config import Config
 from hero_flwr.engine.common.protocol import (
     DESCRIBE,
     EVAL,
@@ -22,12 +24,14 @@ from hero_flwr.engine.common.protocol import (
     parse,
     site_mark,
 )
-from hero_flwr.engine.server import meter
+from hero_flwr.engine.server import meter, network
+from hero_flwr.engine.server.coding import Bases, Coding, Memo
 from hero_flwr.engine.server.delivery import Delivery
 from hero_flwr.engine.server.journal import Journal
 from hero_flwr.engine.server.link import Link
 from hero_flwr.errors import RunError
 from hero_flwr.streams import Plan
+from hero_flwr.training.class_scores import BINS
 
 
 @dataclass
@@ -50,10 +54,22 @@ class _Exchange:
     headers: Mapping[int, Request]
     delivery: Delivery[tuple[Answer, Parcel, Usage, list[tuple[str, int, int]]]]
     pushed: list[int]
+    bases: Bases
+    """What each client will hold of `Coding.bases` once it has answered."""
 
 
 class Messenger:
-    def __init__(self, link: Link, journal: Journal, plan: Plan, ledger: Ledger) -> None:
+    def __init__(
+        self,
+        link: Link,
+        journal: Journal,
+        plan: Plan,
+        ledger: Ledger,
+        config: Config | None = None,
+        bases: Bases | None = None,
+    ) -> None:
+        self.config = config or Config()
+        self.coding = Coding(self.config, bases or {})
         self.link, self.journal, self.plan, self.ledger = link, journal, plan, ledger
         self.expected: Callable[[str], Mapping[str, Carrier]] = lambda exchange: {}
         self.check_reply: Callable[[str, Reply], None] = lambda exchange, reply: None
@@ -70,7 +86,8 @@ class Messenger:
     def commit(self, state: dict[str, Any]) -> None:
         while self._syncs:
             self._syncs.pop().result()
-        self.journal.commit({**state, "ledger": vars(self.ledger)})
+        bases = {"bases": self.coding.bases} if self.coding.bases else {}
+        self.journal.commit({**state, "ledger": vars(self.ledger), **bases})
         self.committed = dict(self.ledger.versions)
         self._repeats.clear()
 
@@ -120,7 +137,8 @@ class Messenger:
         ledger.last_version += changes_state
         message_type = {TRAIN: "train", EVAL: "evaluate"}.get(name, "query")
         encoded: records.Encoded = {}
-        headers, contents = {}, {}
+        memo: Memo = {}
+        headers, contents, bases = {}, {}, {}
         for client, carriers in sorted((int(client), carriers) for client, carriers in requests.items()):
             if client not in self.link.sites or not isinstance(carriers, Mapping):
                 raise RunError(f"the strategy must send a dict of carriers to a client of the stream, not to {client}")
@@ -144,7 +162,8 @@ class Messenger:
             )
             try:
                 stale = {key: item for key, item in carriers.items() if key not in fresh}
-                contents[client] = records.pack(headers[client].plain(), stale, encoded)
+                coded, bases[client] = self.coding.encoded(client, headers[client], stale, memo)
+                contents[client] = records.pack(headers[client].plain(), coded, encoded)
             except CarrierError as error:
                 raise RunError(f"the server's message to client {client} cannot be sent: {error}") from None
         pushed: list[int] = []
@@ -153,9 +172,9 @@ class Messenger:
             {client: contents[client] for client in self._longest_first(name, contents)},
             message_type,
             sent=pushed.append,
-            accept=lambda client, reply: self._accept(client, headers[client], reply, message_type),
+            accept=lambda client, reply: self._accept(client, headers[client], requests[client], reply, message_type),
         )
-        return _Exchange(name, requests, headers, delivery, pushed)
+        return _Exchange(name, requests, headers, delivery, pushed, bases)
 
     def _collect(self, exchange: _Exchange) -> dict[int, tuple[Answer, Parcel]]:
         name, delivery, ledger, stage = exchange.name, exchange.delivery, self.ledger, self.journal.stage
@@ -164,8 +183,10 @@ class Messenger:
             delivery.push()
             self._deferred.delivery.push()
         replies = delivery.run()
-        for client in sorted(exchange.pushed):
-            self._meter(name, client, "down", delivery.contents[client], delivery.message_type)
+        down = {
+            client: self._meter(name, client, "down", delivery.contents[client], delivery.message_type)
+            for client in sorted(exchange.pushed)
+        }
         for client, content in sorted(delivery.refused.items()):
             for row in meter.measure_refused(content, delivery.message_type):
                 self.journal.add("traffic", name, client, "up", *row)
@@ -177,12 +198,20 @@ class Messenger:
             self.journal.add(
                 "timing", client, name, round(usage.seconds, 6), round(usage.peak_memory_mb), usage.worker.strip()
             )
+            for cost, value in answer.costs.items():
+                self.journal.add("costs", client, name, cost, int(value) if value.is_integer() else value)
+        if self.config.network.is_on and name not in (EVAL, INHERIT):
+            work = {k: (down[k], r[0].costs.get("flops", 0), sum(row[2] for row in r[3])) for k, r in replies.items()}
+            replies = {client: replies[client] for client in network.in_time(self.config, self.journal, name, work)}
+        for client, (answer, _, _, _) in replies.items():
             for metric, value in answer.metrics.items():
                 self.journal.add("diagnostics", client, metric, value)
             for split, task, score, count in answer.precisions if name == TRAIN else ():
                 self.journal.add("scores", client, task, split, "personal", "ap", score, count)
             if exchange.headers[client].save is not None:
                 ledger.versions[client], ledger.begun[client] = answer.state, self.plan.position(client, stage)
+            if exchange.bases[client]:
+                self.coding.bases.setdefault(client, {}).update(exchange.bases[client])
             for key in exchange.headers[client].store:
                 ledger.cached.setdefault(client, {})[key] = str(exchange.requests[client][key].version)
         return {client: (answer, carriers) for client, (answer, carriers, _, _) in replies.items()}
@@ -196,12 +225,15 @@ class Messenger:
             return sorted(clients, key=lambda client: -last[client][1])
         return sorted(clients, key=lambda client: -self.work(client, self.journal.stage))
 
-    def _meter(self, phase: str, client: int, direction: str, content: RecordDict, message_type: str) -> None:
-        for row in meter.measure(content, message_type):
+    def _meter(self, phase: str, client: int, direction: str, content: RecordDict, message_type: str) -> int:
+        """Returns the serialized size."""
+        rows = meter.measure(content, message_type)
+        for row in rows:
             self.journal.add("traffic", phase, client, direction, *row)
+        return sum(row[2] for row in rows)
 
     def _accept(
-        self, client: int, request: Request, content: RecordDict, message_type: str
+        self, client: int, request: Request, sent: Carriers, content: RecordDict, message_type: str
     ) -> tuple[Answer, Parcel, Usage, list[tuple[str, int, int]]]:
         size = sum(len(array.data) for record in content.array_records.values() for array in record.values()) / 2**20
         if size > self.link.faults.max_reply_mb:
@@ -216,6 +248,9 @@ class Messenger:
             self._check_scores(client, request, answer)
         elif [row[:2] for row in answer.precisions] not in ([], [("local", self.plan.orders[client][request.stage])]):
             raise CarrierError("it has a score that was not asked for")
+        carriers = self.coding.decoded(carriers, sent)
+        if coded := [name for name, carrier in carriers.items() if isinstance(carrier, Coded)]:
+            raise CarrierError(f"the carrier {coded[0]} is encoded, which was not asked for")
         is_the_methods = request.exchange not in NOT_THE_METHODS
         for name, form in (self.expected(request.exchange) if is_the_methods else {}).items():
             carrier = carriers[name]
@@ -240,3 +275,9 @@ class Messenger:
             tasks = sorted(task for name, task, _, _ in rows if name == split)
             if split in impossible or tasks != ([-1] if split == "official" else met):
                 raise CarrierError(f"it does not have one valid {split} score for each task that the client has met")
+        classes, named = len(self.plan.class_names), {"task_aware", "future", "accuracy", "ap"}
+        for _, table, label, column, _ in answer.counts:
+            if label >= classes or column >= (classes if table == "predicted" else BINS):
+                raise CarrierError("it has a count for a class that does not exist")
+        if {row[2] for row in answer.measures} - named - self.config.eval.own_metrics.keys():
+            raise CarrierError("it has a score that was not asked for")

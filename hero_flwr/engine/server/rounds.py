@@ -14,7 +14,7 @@ from hero_flwr.engine.common import own_data
 from hero_flwr.engine.common.failures import explain
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.new_classes import plan_after
-from hero_flwr.engine.common.protocol import Answer, Description, label
+from hero_flwr.engine.common.protocol import GLOBAL_MODEL, Answer, Description, label
 from hero_flwr.engine.common.usage import peak_memory_mb
 from hero_flwr.engine.server import agreement, compatibility, inheritance
 from hero_flwr.engine.server.journal import Journal, read_checkpoint, read_sites, write_sites
@@ -128,7 +128,10 @@ class _Run:
             for text in job.record_warnings(warnings):
                 self.runtime.note(f"Warning: {text}")
         self.saved = SavedStrategy(self.strategy, lambda state: make_strategy(job, self.plan, sites, state)[0])
-        self.messenger = Messenger(link, journal, self.plan, Ledger(**checkpoint["ledger"]) if checkpoint else Ledger())
+        ledger = Ledger(**checkpoint["ledger"]) if checkpoint else Ledger()
+        self.messenger = Messenger(
+            link, journal, self.plan, ledger, job.config, checkpoint.get("bases") if checkpoint else None
+        )
         self.messenger.expected, self.messenger.check_reply = self.strategy.expected, self.strategy.check_reply
         sizes = stream.shards["train"].sizes
         self.messenger.work = lambda client, stage: (
@@ -189,7 +192,7 @@ class _Run:
             self._hook("end_stage")
             self._evaluate(end_task=True)
         elif every and number % every == 0 and self.runtime.overlaps:
-            self.messenger.defer_evaluation(evaluation_carriers(self.job, self.strategy))
+            self.messenger.defer_evaluation(self._to_score())
             self.unscored = self.messenger.committed
         elif every and number % every == 0:
             self._evaluate()
@@ -204,8 +207,15 @@ class _Run:
     def _evaluate(self, end_task: bool = False, private_model: bool = False) -> None:
         """All clients score every task that they have met. A score that does not exist is left empty."""
         clients = range(self.plan.clients)
-        requests = {client: {} for client in clients} if private_model else evaluation_carriers(self.job, self.strategy)
+        requests = {client: {} for client in clients} if private_model else self._to_score()
         self._log_scores(self.messenger.evaluate(requests, end_task, private_model))
+
+    def _to_score(self) -> dict[int, Carriers]:
+        requests = evaluation_carriers(self.job, self.strategy)
+        is_wanted = "global" in self.job.config.eval.models and self.job.method.scored != "global"
+        if is_wanted and (weights := self.strategy.global_model()):
+            return {client: {**carriers, GLOBAL_MODEL: weights} for client, carriers in requests.items()}
+        return requests
 
     def _log_scores(self, answers: Mapping[int, Answer]) -> None:
         metric, points, total = self.context.inputs.metric, 0.0, 0
@@ -215,4 +225,9 @@ class _Run:
                 self.journal.add("scores", client, task, split, self.job.method.scored, metric, score, count)
                 if split == "test" and score is not None:
                     points, total = points + score * count, total + count
+        for client, answer in answers.items():
+            for split, model, name, task, value, count in answer.measures:
+                self.journal.add("metrics", client, -1 if task is None else task, split, model, name, value, count)
+            for cell in answer.counts:
+                self.journal.add("class_counts", client, *cell)
         self.accuracy = points / total if total else None

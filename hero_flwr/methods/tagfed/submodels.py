@@ -136,10 +136,13 @@ class SubModels:
         model.load_state_dict(tensors)
         return model
 
-    def ensemble(self, classes: int) -> "Ensemble":
-        """Every sub-model, the open one included."""
-        members = [(self._restored(record), record["classes"]) for record in self.finished]
-        return Ensemble(members + ([(self.model, self.state["open"]["classes"])] if self.is_open else []), classes)
+    def ensemble(self, classes: int, position: int | None = None) -> "Ensemble":
+        """Every sub-model, the open one included, or only that of the task at `position`."""
+        chosen = [record for record in self.finished if position in (None, record["position"])]
+        members = [(self._restored(record), record["classes"]) for record in chosen]
+        if self.is_open and position in (None, self.state["open"]["position"]):
+            members.append((self.model, self.state["open"]["classes"]))
+        return Ensemble(members, classes)
 
 
 def cubic_ramp(start: float, end: float, steps: int) -> dict[int, float]:

@@ -1,0 +1,10 @@
+"""Which methods can take a secure sum."""
+
+from collections.abc import Sequence
+
+from hero_flwr.engine.common.job import Job
+from hero_flwr.engine.common.protocol import Description
+
+
+def check(job: Job, sites: Sequence[Description]) -> None:
+    pass
