@@ -57,7 +57,9 @@ def bundle(job: Job) -> bytes:
                 contents[f"job/{place.parent / path.relative_to(folder)}"] = job.code.texts[path]
         return place
 
-    config = with_code_files(files.read(job.folder / "config.yaml"), ship)
+    config = files.read(job.folder / "config.yaml")
+    config["engine"] = {key: value for key, value in config["engine"].items() if key not in ("wandb", "trackers")}
+    config = with_code_files(config, ship)
     contents["job/config.yaml"] = yaml.safe_dump({"format": files.FORMAT, **config}).encode()
     if not job.own_data:
         contents |= {f"job/stream/{name}": (job.folder / "stream" / name).read_bytes() for name in FILES}

@@ -185,7 +185,7 @@ class WeightsClient(NumPyClient):
             if self._plan.stages > 1:
                 _warn("cannot tell the round, and trains on its first task. Send server_round in the config, or")
             return 1, zlib.crc32(b"".join(array.tobytes() for array in weights.arrays.values()))
-        if is_new and self._stage(told or 1) and self._site.job.config.train.replay:
+        if is_new and self._stage(told or 1) and self._site.job.config.train.has_replay:
             _warn("has no memory of earlier rounds. If it is built anew for each message,")
         return progress.round + 1 if told is None else told, 0
 

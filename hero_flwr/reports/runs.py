@@ -14,9 +14,10 @@ import yaml
 
 from hero_flwr import __version__, files, integrity, lookup
 from hero_flwr.config.evaluation import metric_name
+from hero_flwr.config.reading import flatten
 from hero_flwr.config.sections import UNEVEN
 from hero_flwr.errors import InputError
-from hero_flwr.reports import class_metrics, further_scores, metrics
+from hero_flwr.reports import class_metrics, conditions, further_scores, metrics
 
 _SOURCES = ("scores.csv", "traffic.csv", "timing.csv", "wire.csv", "config.yaml", "method.yaml", "run.json")
 _ADDED_LOGS = {
@@ -234,6 +235,10 @@ class Run:
             row |= metrics.molecule_figures(self.all_scores, self.table("diagnostics"))
             row["adaptation"] = self.method.get("adaptation")
         row |= further_scores.of_split(self, "test") | further_scores.costs(self) | further_scores.of_validation(self)
+        if label := conditions.label(flatten(config)):
+            row["conditions"] = label
+        if budget := config["train"].get("replay_bytes"):
+            row["replay_budget_bytes"] = budget
         return {key: None if isinstance(value, float) and math.isnan(value) else value for key, value in row.items()}
 
     @cached_property

@@ -39,12 +39,14 @@ def require_allowed(allow: Allow, job: Path, kit: Path) -> None:
 
 
 def outside_code(job: Path) -> tuple[list[str], dict[str, bytes]]:
-    """Every setting that could name code, even of an installed package, and every file that is not a setting."""
+    """Every setting that could name code, even installed, or a checkpoint, and every file that is not a setting."""
     config = files.read(job / "config.yaml")
     naming = [config.get(key) for key in ("method", "model", "mods", "eval", "codec")] + [config["dataset"]["name"]]
     paths = {path.relative_to(job).as_posix(): path for path in sorted(job.rglob("*")) if path.is_file()}
     texts = {name: path.read_bytes() for name, path in paths.items() if name not in _SETTINGS}
-    return sorted(set(filter(lookup.is_reference, _texts(naming)))), texts
+    models = [(config.get("model") or {}).get(key) for key in ("name", "clients", "auxiliary")]
+    checkpoints = (name for name in _texts([*models, config["dataset"].get("tokenizer")]) if "/" in name)
+    return sorted({*filter(lookup.is_reference, _texts(naming)), *checkpoints}), texts
 
 
 def _texts(node: Any) -> Iterator[str]:

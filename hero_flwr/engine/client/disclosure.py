@@ -21,6 +21,7 @@ from hero_flwr.engine.common.failures import OUT_OF_GPU_MEMORY
 from hero_flwr.engine.common.protocol import Answer, Request, parse
 from hero_flwr.errors import HeroError, InputError
 from hero_flwr.training.divergence import Diverged
+from hero_flwr.training.memory_rows import distinct_labels
 
 if TYPE_CHECKING:
     from hero_flwr.engine.client.site import Site
@@ -92,7 +93,7 @@ def _small_classes(site: "Site", request: Request, states: Sequence[Mapping[str,
         stream.dataset.y[stream.shards["train"].of(site.client, task)]
         for task in stream.plan.met(site.client, request.stage)
     ]
-    groups += [state["memory"]["y"].cpu().numpy() for state in states if "memory" in state]
+    groups += [distinct_labels(state["memory"]) for state in states if "memory" in state]
     for labels in groups:
         counts = np.bincount(labels) if labels.ndim == 1 else (labels == 1).sum(axis=0)
         small |= set(np.flatnonzero((counts > 0) & (counts < least)).tolist())

@@ -83,7 +83,7 @@ def own_model(config: Config, file: SiteFile, clients: int) -> ModelSpec:
     spec = assign(config.model, clients).of(file.client)
     if "name" in file.model:
         named = assign(ModelSettings(name=file.model["name"]), clients).of(file.client).name
-        spec = ModelSpec(named, spec.feature_dim)
+        spec = dataclasses.replace(spec, name=named, weights=None)
     return dataclasses.replace(spec, weights=file.model.get("weights", spec.weights))
 
 

@@ -107,6 +107,8 @@ class ModelFacts(Header):
     """The fingerprint of a frozen backbone, which `shapes` does not cover."""
     checkpoint: Text = ""
     """Where that backbone came from."""
+    no_frozen_vit: bool = False
+    """Whether that backbone is one that methods cannot act inside."""
     frozen: Count = 0
     """How many of `parameters` are neither sent nor saved. `shapes` covers their values."""
     form_matters: bool = False

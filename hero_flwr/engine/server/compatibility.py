@@ -8,6 +8,7 @@ from hero_flwr import files, lookup
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.protocol import Description, label
 from hero_flwr.engine.server import coding, privacy, robustness, secure_sum_checks
+from hero_flwr.engine.server.replay_needs import check_replay
 from hero_flwr.errors import InputError, listing
 from hero_flwr.methods import Method, methods
 from hero_flwr.models import assign, build
@@ -21,7 +22,10 @@ _NEEDS: Mapping[str, tuple[str, Callable[[Description], Any]]] = {
     "batch_norm": ("models with BatchNorm", lambda site: site.model.batch_norm),
     "images": ("image data", lambda site: site.inputs.modality == "image"),
     "graphs": ("graph data", lambda site: site.inputs.is_graph),
-    "frozen_vit": ("a frozen pretrained ViT, such as frozen-dinov2-small", lambda site: bool(site.model.backbone)),
+    "frozen_vit": (
+        "a frozen pretrained ViT, such as frozen-dinov2-small",
+        lambda site: bool(site.model.backbone) and not site.model.no_frozen_vit,
+    ),
 }
 
 
@@ -35,6 +39,7 @@ def check(job: Job, sites: Sequence[Description]) -> None:
         raise InputError(f"train.augment crops images, and this is {sites[0].inputs.modality} data. Set it to false.")
     if job.config.train.pretrain_epochs and not job.method.client_class().keeps_model:
         raise InputError(f"{job.method.name} has no private models to pretrain. Set train.pretrain_epochs=0.")
+    check_replay(job.method, job.config.train, sites[0].inputs)
     coding.check(job.config)
     for condition in (privacy, secure_sum_checks, robustness):
         condition.check(job, sites)

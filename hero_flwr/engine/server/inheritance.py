@@ -67,7 +67,7 @@ def inherited(
     )
     if left:
         warning += f" So does this part of the server's state: {listing(sorted(left))}."
-    if job.config.train.replay and follows_tasks(job.method):
+    if job.config.train.has_replay and follows_tasks(job.method):
         warning += " A client that kept anything else also empties its replay memory, which may depend on it."
     return state, False, [warning] if left or any(version for _, version in origin.clients.values()) else []
 
