@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hero_flwr import files
 from hero_flwr.config import Settings
 from hero_flwr.datasets import graphs
 from hero_flwr.errors import InputError
@@ -18,6 +19,8 @@ Tier = Literal["core", "portability", "extended", "htfl"]
 MAX_CLASSES = 10_000
 KEPT = ".kept"
 """The part of a scratch folder that outlives a failed or interrupted read, for the next attempt."""
+PixelScale = tuple[tuple[float, ...], tuple[float, ...]]
+_CENTRED, _UNSCALED = ((0.5,), (0.5,)), ((0.0,), (1.0,))
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class Inputs:
     vocabulary: int = 0
     label_matrix: bool = False
     """Whether samples that are not molecules have several labels each."""
+    pixel_scale: PixelScale | None = field(default=_CENTRED, repr=False)
+    """The mean and std that were taken from pixels of 0 to 1. None for floats of unknown range."""
+    tokenizer: str = field(default="", repr=False)
+    """A digest of the vocabulary, if the ids are those of a pretrained tokenizer."""
 
     @property
     def is_graph(self) -> bool:
@@ -96,11 +103,25 @@ class Dataset:
     """The `name` of each of those columns, and its `categories` if it is not a number."""
     filled: np.ndarray | None = None
     """A mask of a table's values that were missing. None if there were none."""
+    tokenizer: str | None = field(default=None, repr=False, kw_only=True)
+    """The tokenizer.json of a pretrained tokenizer that has made the ids."""
 
     @property
     def inputs(self) -> Inputs:
         shape, is_matrix = tuple(self.graph.get("atoms", self.x).shape[1:]), self.y.ndim == 2 and not self.graph
-        return Inputs(self.modality, shape, len(self.class_names), self.vocabulary, is_matrix)
+        classes = len(self.class_names)
+        return Inputs(self.modality, shape, classes, self.vocabulary, is_matrix, self._pixel_scale, self._tokens)
+
+    @property
+    def _pixel_scale(self) -> PixelScale | None:
+        if self.modality != "image":
+            return _CENTRED
+        mean, std = (tuple(np.ravel(values).astype(float).tolist()) for values in (self.mean, self.std))
+        return (mean, std) if self.x.dtype == np.uint8 or (mean, std) in (_CENTRED, _UNSCALED) else None
+
+    @cached_property
+    def _tokens(self) -> str:
+        return files.digest(list(self.feature_names)) if self.tokenizer else ""
 
     @cached_property
     def fingerprint(self) -> str:

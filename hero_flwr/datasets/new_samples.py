@@ -11,7 +11,9 @@ from hero_flwr.config import validate
 from hero_flwr.datasets import tokens
 from hero_flwr.datasets.base import Source
 from hero_flwr.datasets.io import images
+from hero_flwr.datasets.io.hub import explained
 from hero_flwr.datasets.io.listings import files_of_kind
+from hero_flwr.datasets.io.pretrained_tokenizers import PretrainedTokenizer
 from hero_flwr.datasets.names import natural_sorted
 from hero_flwr.datasets.own import npz, table_features, table_images
 from hero_flwr.datasets.own.table_options import TableOptions
@@ -37,6 +39,8 @@ class Intake:
     columns: Sequence[Column]
     fill: Sequence[float]
     options: Mapping[str, Any]
+    tokenizer: Path | None = None
+    """The tokenizer.json of a pretrained tokenizer."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,7 @@ def _sheet(path: Path, intake: Intake, notes: list[str]) -> tuple[Sheet, TableOp
     taken = [*options.text_column, *filter(None, [options.image_column]), *(column.name for column in intake.columns)]
     if not taken:
         kinds = "a folder of images, or " * (intake.modality == "image")
+        kinds += "a table with dataset.text_column=NAME, or " * bool(intake.tokenizer)
         raise InputError(f"This model was not trained on a table. Give it {kinds}an .npy or .npz file.")
     options = options.model_copy(update={"label": taken[0]})
     sheet = read_sheet(path, options, notes)
@@ -122,7 +127,12 @@ def _texts(sheet: Sheet, options: TableOptions, intake: Intake) -> np.ndarray:
     if not all(texts):
         at = texts.index("")
         raise sheet.error(columns[0], at, f"gives no text. Fill it in, or set dataset.skip_rows=[{sheet.rows[at]}].")
-    return tokens.encode(texts, intake.names, intake.shape[0])
+    if intake.tokenizer is None:
+        return tokens.encode(texts, intake.names, intake.shape[0])
+    x = np.zeros((len(texts), intake.shape[0]), np.int32)
+    with explained(str(intake.tokenizer), "Copy it again, or export the run again."):
+        PretrainedTokenizer(intake.tokenizer.read_text(encoding="utf-8")).fill(x, texts)
+    return x
 
 
 def _images(source: Source, paths: Sequence[Path | str], intake: Intake, notes: list[str]) -> np.ndarray:

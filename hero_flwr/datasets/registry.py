@@ -2,16 +2,19 @@
 
 import functools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from hero_flwr import lookup, user_code
+from hero_flwr import files, lookup, user_code
 from hero_flwr.config import DatasetSettings, Settings, validate
+from hero_flwr.config.pretrained_names import PretrainedName
 from hero_flwr.datasets import cache
 from hero_flwr.datasets.base import Dataset, Reader, Source
 from hero_flwr.datasets.io.archives import UNREADABLE
 from hero_flwr.datasets.io.download import fetch
+from hero_flwr.datasets.io.pretrained_tokenizers import load_tokenizer
 from hero_flwr.errors import InputError
 
 MISREAD = (
@@ -43,7 +46,23 @@ def resolve(settings: DatasetSettings) -> DatasetSettings:
     if settings.path and not reader.needs_files:
         raise InputError(f"dataset.path is set, but {reader.name} reads no files. Set dataset.name as well.")
     path = str(Path(settings.path).expanduser().absolute()) if settings.path else None
-    return DatasetSettings(name=name, path=path, **_options(reader, settings).model_dump(mode="json"))
+    options = _options(reader, settings).model_dump(mode="json")
+    if tokenizer := _pretrained_tokenizer(options):
+        options["tokenizer"] = tokenizer.checkpoint
+    return DatasetSettings(name=name, path=path, **options)
+
+
+def _pretrained_tokenizer(options: Mapping[str, Any]) -> PretrainedName | None:
+    return PretrainedName.read(name) if isinstance(name := options.get("tokenizer"), str) else None
+
+
+def with_tokenizer(settings: DatasetSettings, checkpoint: str) -> DatasetSettings:
+    """The settings with this tokenizer, if they read texts and name none."""
+    reader, options = reader_for(settings.name), settings.options
+    reads_texts = reader.modality == "text" or options.get("text_column")
+    if options.get("tokenizer") or not reads_texts or "tokenizer" not in reader.options.model_fields:
+        return settings
+    return DatasetSettings(**settings.model_dump() | {"tokenizer": checkpoint})
 
 
 def load(settings: DatasetSettings) -> Dataset:
@@ -80,6 +99,9 @@ def _load(settings: DatasetSettings, code_digest: str | None) -> Dataset:
             return _read(reader, Source(Path(scratch), options, Path(scratch)))
     path = _locate(reader, settings)
     key = [reader.version, options.model_dump(mode="json"), code_digest]
+    if tokenizer := _pretrained_tokenizer(options.model_dump()):
+        loaded = load_tokenizer(tokenizer.checkpoint)
+        key.append(files.digest([loaded.definition, loaded.limit]))
     with _explained(reader, path):
         return cache.cached(reader.name, path, key, lambda scratch: _read(reader, Source(path, options, scratch)))
 

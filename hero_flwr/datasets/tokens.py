@@ -6,13 +6,16 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from hero_flwr.config import Settings
 from hero_flwr.config.base import added_setting
 from hero_flwr.datasets.base import Dataset, Source
+from hero_flwr.datasets.io.pretrained_tokenizers import load_tokenizer
 from hero_flwr.datasets.splits import train_first
+from hero_flwr.errors import InputError
 
 SPECIALS = ("<pad>", "<unk>", "<cls>")
 MANY_REPEATS = 0.05
@@ -23,12 +26,19 @@ _UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
 
 
+def tokenizer_setting() -> Any:
+    return added_setting(
+        None, "For texts, the checkpoint whose tokenizer encodes them. Default: that of a pretrained `model.name`."
+    )
+
+
 class TextOptions(Settings):
     vocabulary: int = added_setting(10_000, "For texts, the most token ids.", ge=4, le=1_000_000)
     length: int = added_setting(200, "For texts, the most tokens kept of each.", ge=2, le=1000)
     hashed: bool = added_setting(
         False, "For texts, give each token its id by a hash, so that sites with their own files agree."
     )
+    tokenizer: str | None = tokenizer_setting()
 
 
 def words(text: str) -> list[str]:
@@ -60,7 +70,11 @@ def free_text_set(
 
     With the option `hashed`, neither depends on the texts, so sites with their own files agree on both.
     """
-    options, lengths = source.options, np.array([len(tokenize(text)) + 1 for text in texts])
+    options = source.options
+    if getattr(options, "tokenizer", None):
+        dataset = text_set(source, texts, y, class_names, is_test, notes, tokenize, options.length)
+        return replace(dataset, warnings=_repeats(texts, is_test, notes))
+    lengths = np.array([len(tokenize(text)) + 1 for text in texts])
     length = options.length if options.hashed else min(options.length, int(lengths.max()))
     buckets = hashed_vocabulary(options.vocabulary)[len(SPECIALS) :] if options.hashed else []
     dataset = text_set(source, texts, y, class_names, is_test, notes, tokenize, length, buckets)
@@ -69,6 +83,11 @@ def free_text_set(
         notes.append(f"The vocabulary has {size:,} tokens (dataset.vocabulary). Other tokens occur {unknown:,} times.")
     if cut := int((lengths > length).sum()):
         notes.append(f"{cut:,} texts are cut to {length} tokens (dataset.length).")
+    return replace(dataset, vocabulary=size, notes=notes, warnings=_repeats(texts, is_test, notes))
+
+
+def _repeats(texts: Sequence[str], is_test: np.ndarray, notes: list[str]) -> list[str]:
+    """A warning if many test texts are training texts too, and a note if a few are."""
     trained, warnings = {texts[index] for index in np.flatnonzero(~is_test).tolist()}, list[str]()
     if repeated := sum(texts[index] in trained for index in np.flatnonzero(is_test).tolist()):
         remark = f"{repeated:,} of the {is_test.sum():,} test texts are also among the training texts."
@@ -76,7 +95,7 @@ def free_text_set(
             notes.append(remark)
         else:
             warnings.append(f"{remark} That flatters the scores, so remove the repeats or keep them on one side.")
-    return replace(dataset, vocabulary=size, notes=notes, warnings=warnings)
+    return warnings
 
 
 def text_set(
@@ -92,9 +111,14 @@ def text_set(
 ) -> Dataset:
     """Each row is the class token, then the text.
 
-    Ids go to the `known` tokens, or else to the training split's by falling frequency.
+    Ids go to the `known` tokens, or else to the training split's by falling frequency. With the option `tokenizer`,
+    the rows are what that makes of the texts.
     """
     order, train = train_first(is_test)
+    if getattr(source.options, "tokenizer", None):
+        x, names, definition = _pretrained(source, [texts[index] for index in order], length, notes)
+        made = Dataset(x, y[order], train, class_names, "text", vocabulary=len(names), feature_names=names, notes=notes)
+        return replace(made, tokenizer=definition)
     vocabulary: int = source.options.vocabulary
     if not known:
         counts = Counter(token for index in order[:train] for token in tokenize(texts[index]))
@@ -103,6 +127,22 @@ def text_set(
     x = source.allocate((len(y), length), np.int32)
     _fill(np.asarray(x), [texts[index] for index in order], tokenize, names)
     return Dataset(x, y[order], train, class_names, "text", vocabulary=vocabulary, feature_names=names, notes=notes)
+
+
+def _pretrained(
+    source: Source, texts: Sequence[str], length: int, notes: list[str]
+) -> tuple[np.ndarray, list[str], str]:
+    """The ids, the vocabulary and the tokenizer. No size depends on the texts, so sites with their own agree."""
+    options = source.options
+    for key, field in type(options).model_fields.items():
+        if key in ("vocabulary", "hashed") and getattr(options, key) != field.default:
+            raise InputError(f"dataset.{key} has no effect with the tokenizer of {options.tokenizer}. Unset it.")
+    tokenizer = load_tokenizer(options.tokenizer)
+    x = source.allocate((len(texts), min(length, tokenizer.limit)), np.int32)
+    notes.append(f"The texts are encoded by the tokenizer of {options.tokenizer}.")
+    if cut := tokenizer.fill(np.asarray(x), texts):
+        notes.append(f"{cut:,} texts are cut to {x.shape[1]} tokens (dataset.length).")
+    return x, tokenizer.vocabulary, tokenizer.definition
 
 
 def _fill(x: np.ndarray, texts: Sequence[str], tokenize: Callable[[str], Sequence[str]], names: Sequence[str]) -> None:

@@ -16,6 +16,7 @@ from hero_flwr.config.reading import SWEEP_SECTIONS, Keys, flatten, method_part,
 from hero_flwr.config.sections import MethodChoice
 from hero_flwr.datasets import Dataset
 from hero_flwr.datasets.preprocessing import Preprocessing
+from hero_flwr.datasets.registry import with_tokenizer
 from hero_flwr.engine.provenance import Provenance
 from hero_flwr.errors import InputError, suggest
 from hero_flwr.methods import Method, method_for, methods
@@ -83,6 +84,8 @@ def resolve_method(keys: Keys) -> Config:
     config = validate(Config, nest(flatten(method.defaults) | keys))
     name = lookup.anchored(name) if lookup.is_reference(name) else method.name
     choice = MethodChoice(name=name, **method_settings(method, config).model_dump(mode="json"))
+    if pretrained := config.model.pretrained:
+        config = config.model_copy(update={"dataset": with_tokenizer(config.dataset, pretrained[0].checkpoint)})
     return config.model_copy(update={"method": choice, "mods": [lookup.anchored(mod) for mod in config.mods]})
 
 
@@ -122,6 +125,11 @@ def prepare(keys: Keys, stream_folder: Path | None = None, resumes: Path | None 
     saved = streams.load(stream_folder) if stream_folder else None
     config = resolve_method(_over_saved(keys, saved) if saved else keys)
     origin = datasets.resolve(config.dataset)
+    if saved and (tokenizer := origin.options.get("tokenizer")) and not saved.dataset.options.get("tokenizer"):
+        raise InputError(
+            f"The saved stream was made without a pretrained tokenizer. Make it with dataset.tokenizer={tokenizer}, "
+            "or drop --stream."
+        )
     dataset = datasets.load_recorded(origin, *([saved.fingerprint] if saved else _fingerprints(resumes)))
     if saved:
         require_same_data(saved, dataset)

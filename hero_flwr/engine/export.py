@@ -21,6 +21,8 @@ from hero_flwr.engine.final_clients import FinalClient, final_clients, finished
 from hero_flwr.errors import InputError
 from hero_flwr.models.state import tensors_of
 
+TOKENIZER = "tokenizer.json"
+
 
 def export(folder: Path, out: Path, site_kit: Path | None = None) -> None:
     """Write all clients' models, or with `site_kit` only that site's. Clients with one model share its files."""
@@ -54,6 +56,9 @@ def _export(job: Job, clients: list[FinalClient], out: Path) -> None:
         reading = {} if is_as_given else clients[0].reader.options
         if data.inputs.is_graph:
             inputs = {"shape": data.inputs.shape, "arguments": export_graphs.ARGUMENTS[data.modality]}
+        if data.tokenizer:
+            inputs["tokenizer"] = {"version": 1, "file": TOKENIZER}
+            files.write_bytes(Path(scratch) / TOKENIZER, data.tokenizer.encode())
         manifest = {
             "method": job.method.name,
             "class_names": stream.plan.class_names,

@@ -14,6 +14,7 @@ from hero_flwr import datasets, files, integrity, streams
 from hero_flwr.carriers import Parcel
 from hero_flwr.config import DatasetSettings
 from hero_flwr.datasets import Dataset, preprocessing, tokens
+from hero_flwr.datasets.io.pretrained_tokenizers import load_tokenizer
 from hero_flwr.datasets.preprocessing import Preprocessing
 from hero_flwr.engine import export_graphs
 from hero_flwr.engine.client import own_site
@@ -133,7 +134,7 @@ def _at_server(job: Job, stream: Stream, joined: Sequence[Description]) -> list[
     agreed = Preprocessing.read(job.folder / preprocessing.FILE)
     if agreed is None:
         raise InputError(f"This run's sites agreed on no scaling, so only they know how to feed its model. {AT_A_SITE}")
-    dataset = _without_samples(agreed, stream, joined[0])
+    dataset = _without_samples(agreed, stream, joined[0], job.config.dataset)
     views = (ClientStream(dataset, stream.plan, stream.shards, client) for client in range(stream.plan.clients))
     return [_SiteWithoutData(job, view, job.folder / "state") for view in views]
 
@@ -153,14 +154,20 @@ def _at_site(job: Job, stream: Stream, joined: Sequence[Description], kit: Path)
         if not used or Preprocessing.of(site.stream.dataset) == used:
             return site, reader
     assert used
-    view = ClientStream(_without_samples(used, stream, then), stream.plan, stream.shards, file.client)
+    view = ClientStream(_without_samples(used, stream, then, reader), stream.plan, stream.shards, file.client)
     model, code = own_site.model_in(job, file), own_site.own_code(file)
     return _SiteWithoutData(job, view, Path(file.state), file.name, model, own_code=code), reader
 
 
-def _without_samples(used: Preprocessing, stream: Stream, joined: Description) -> Dataset:
-    """Two blank samples stand for the data. Of a vocabulary, only a hashed one can be known without it."""
+def _without_samples(used: Preprocessing, stream: Stream, joined: Description, reader: DatasetSettings) -> Dataset:
+    """Two blank samples stand for the data. Only a hashed or pretrained vocabulary can be known without it."""
     inputs, hashed = joined.inputs, tokens.hashed_vocabulary(joined.inputs.vocabulary)
+    names, tokenizer = hashed if used.names == files.digest(hashed) else used.features, None
+    if inputs.tokenizer:
+        name = reader.options.get("tokenizer")
+        if not name or (tokenizer := load_tokenizer(name)).vocabulary_digest != inputs.tokenizer:
+            raise InputError(f"The run's tokenizer has changed, or only its sites name it. Restore it. {AT_A_SITE}")
+        names = tokenizer.vocabulary
     return Dataset(
         np.zeros((2, *used.shape), used.dtype),
         np.zeros((2, inputs.classes) if inputs.label_matrix else 2, np.int64),
@@ -170,7 +177,8 @@ def _without_samples(used: Preprocessing, stream: Stream, joined: Description) -
         used.mean,
         used.std,
         inputs.vocabulary,
-        feature_names=hashed if used.names == files.digest(hashed) else used.features,
+        feature_names=names,
+        tokenizer=tokenizer.definition if tokenizer else None,
         offsets=used.offsets,
         columns=[column.model_dump() for column in used.columns],
     )

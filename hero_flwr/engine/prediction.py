@@ -30,6 +30,8 @@ def predict(folder: Path, samples: Any, out: Path | None, client: int | None, ke
     manifest, notes = files.read(folder / "manifest.json"), list[str]()
     try:
         names, intake = list(manifest["class_names"]), _intake(manifest, keys)
+        if tokenizer := manifest["inputs"].get("tokenizer"):
+            intake = replace(intake, tokenizer=folder / Path(tokenizer["file"]).name)
         program = folder / Path(_program(manifest["clients"], client)).name
     except InputError:
         raise

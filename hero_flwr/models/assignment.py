@@ -7,6 +7,8 @@ from pathlib import Path
 
 from hero_flwr import lookup
 from hero_flwr.config import ModelSettings
+from hero_flwr.config.model import Finetuning
+from hero_flwr.config.pretrained_names import PretrainedName
 from hero_flwr.errors import InputError
 from hero_flwr.models.base import Architecture, Group
 from hero_flwr.models.frozen import FrozenViTSpec
@@ -25,6 +27,7 @@ class ModelSpec:
     weights: str | None = None
     form: int = MODEL_FORM
     send_frozen: bool = False
+    finetuning: Finetuning = Finetuning()  # noqa: RUF009  (it is frozen)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,8 @@ class Assignment:
 
     def of(self, client: int) -> ModelSpec:
         name = self.settings.clients.get(client) or self.members[client % len(self.members)]
-        return ModelSpec(name, self.settings.feature_dim, self.settings.weights.get(client))
+        settings = self.settings
+        return ModelSpec(name, settings.feature_dim, settings.weights.get(client), finetuning=settings.finetuning)
 
 
 @cache
@@ -66,25 +70,47 @@ def assign(settings: ModelSettings, clients: int) -> Assignment:
     if width is None and (group or len({*members, *single.values()}) > 1):
         width = group.feature_dim if group else 512
     auxiliary = _single("model.auxiliary", settings.auxiliary) if settings.auxiliary else None
-    resolved = ModelSettings(
-        name=names[0] if isinstance(settings.name, str) else names,
-        clients=single,
-        weights={client: str(Path(file).expanduser().absolute()) for client, file in settings.weights.items()},
-        feature_dim=width,
-        head=settings.head,
-        auxiliary=auxiliary,
-        send_frozen=settings.send_frozen,
-    )
-    return Assignment(resolved, members, ModelSpec(auxiliary or (group and group.auxiliary) or members[0], width))
+    _require_effect(settings)
+    filled = {
+        "name": names[0] if isinstance(settings.name, str) else names,
+        "clients": single,
+        "weights": {client: str(Path(file).expanduser().absolute()) for client, file in settings.weights.items()},
+        "feature_dim": width,
+        "auxiliary": auxiliary,
+    }
+    shared = ModelSpec(auxiliary or (group and group.auxiliary) or members[0], width, finetuning=settings.finetuning)
+    return Assignment(settings.model_copy(update=filled), members, shared)
+
+
+def _require_effect(settings: ModelSettings) -> None:
+    """A run that ignored one of these settings would pass for what it is not."""
+    fields = ModelSettings.model_fields
+    keys = ("finetune", "image_size", "lora_rank", "lora_alpha", "lora_targets")
+    for key in (key for key in keys if getattr(settings, key) != fields[key].default):
+        if not settings.pretrained:
+            raise InputError(
+                f"model.{key} is for pretrained models that are named as OWNER/NAME or ./FOLDER, and this run has "
+                "none. Set model.name to one, such as timm/resnet18.a1_in1k, or unset it."
+            )
+        if key.startswith("lora") and settings.finetune != "lora":
+            raise InputError(f"model.{key} has no effect without model.finetune=lora. Set that, or unset it.")
 
 
 def _entry(key: str, name: str) -> Group | str:
     if frozen := FrozenViTSpec.read(name):
         return frozen.name
+    if pretrained := PretrainedName.read(name):
+        return str(pretrained)
     if lookup.is_reference(name):
         return lookup.anchored(name)
     known: dict[str, Architecture | Group] = {**architectures(), **groups()}
-    found = lookup.find(key, name, known)
+    try:
+        found = lookup.find(key, name, known)
+    except InputError as error:
+        folder = f"./{name}" if Path(name).is_dir() else "./FOLDER"
+        raise InputError(
+            f"{error} A pretrained model is OWNER/NAME, as in timm/resnet18.a1_in1k, or {folder}."
+        ) from None
     return found if isinstance(found, Group) else found.name
 
 

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.util import find_spec
@@ -16,9 +17,9 @@ from hero_flwr import files
 from hero_flwr.errors import InputError, listing
 from hero_flwr.models.hub import model_folder, quiet_transformers
 
-_WEIGHTS = ("model.safetensors", "model-?????-of-?????.safetensors")
-_FILES = ("config.json", "preprocessor_config.json", "model.safetensors.index.json", *_WEIGHTS)
-_FAMILIES = ("vit", "dinov2", "dinov2_with_registers")
+WEIGHTS = ("model.safetensors", "model-?????-of-?????.safetensors")
+FILES = ("config.json", "preprocessor_config.json", "model.safetensors.index.json", *WEIGHTS)
+FAMILIES = ("vit", "dinov2", "dinov2_with_registers")
 _PROJECTIONS = (("query", "q_proj"), ("value", "v_proj"))
 """What versions of transformers call a block's query and value layers."""
 
@@ -91,22 +92,22 @@ def _load(source: str, revision: str | None) -> Backbone:
     is_folder = Path(source).is_dir()
     if is_folder and revision:
         raise InputError(f"A folder has no revisions. Drop #{revision}.")
-    folder = model_folder(source, revision, _FILES)
+    folder = model_folder(source, revision, FILES)
     if not (folder / "config.json").is_file():
         raise InputError("It has no config.json. Name the folder that `save_pretrained` wrote.")
-    family = _json(folder / "config.json").get("model_type")
-    if family not in _FAMILIES:
-        raise InputError(f"Its model_type is {family}. Name a model of one of these types: {', '.join(_FAMILIES)}.")
-    if not any(path for pattern in _WEIGHTS for path in folder.glob(pattern)):
+    family = read_json(folder / "config.json").get("model_type")
+    if family not in FAMILIES:
+        raise InputError(f"Its model_type is {family}. Name a model of one of these types: {', '.join(FAMILIES)}.")
+    if not any(path for pattern in WEIGHTS for path in folder.glob(pattern)):
         raise InputError("It has no model.safetensors, and no other format is read. Save it with `save_pretrained`.")
     module = _module(folder, family)
     return Backbone(
         source,
         revision,
         source if is_folder else f"{source}#{folder.name}",
-        files.digest([_hash(path) for pattern in _FILES for path in sorted(folder.glob(pattern))]),
+        digest_of(folder, FILES),
         module.config,
-        _json(folder / "preprocessor_config.json"),
+        read_json(folder / "preprocessor_config.json"),
         {torch.device("cpu"): Network.of(module)},
     )
 
@@ -123,8 +124,12 @@ def _module(folder: Path, family: str) -> Any:
     return module.float().eval().requires_grad_(False)
 
 
-def _json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+def digest_of(folder: Path, patterns: Sequence[str]) -> str:
+    return files.digest([_hash(path) for pattern in patterns for path in sorted(folder.glob(pattern))])
 
 
 def _hash(path: Path) -> str:

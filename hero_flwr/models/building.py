@@ -14,7 +14,7 @@ from hero_flwr import lookup, seeds
 from hero_flwr.datasets import Inputs
 from hero_flwr.datasets.base import Modality
 from hero_flwr.errors import HeroWarning, InputError
-from hero_flwr.models import classifiers, frozen, state
+from hero_flwr.models import classifiers, frozen, pretrained, state
 from hero_flwr.models.assignment import ModelSpec, architectures
 from hero_flwr.models.base import Architecture, Model
 from hero_flwr.models.copying import copier
@@ -37,8 +37,10 @@ def build(spec: ModelSpec, inputs: Inputs, seed: int, role: str = "model") -> Mo
 
     Building draws nothing from torch's global generator.
     """
-    choice = frozen.FrozenViTSpec.read(spec.name)  # its folder differs between machines, so that seeds nothing
-    origin = seeds.derive(seed, "init", role, frozen.ANY if choice else lookup.portable(spec.name))
+    vit = frozen.FrozenViTSpec.read(spec.name)  # its folder differs between machines, so that seeds nothing
+    named = pretrained.PretrainedSpec.read(spec.name, spec.finetuning)
+    purpose = frozen.ANY if vit else pretrained.SEED_NAME if named else lookup.portable(spec.name)
+    origin, choice = seeds.derive(seed, "init", role, purpose), vit or named
     architecture, kind = (choice.architecture, "plain") if choice else _architecture(spec.name)
     is_ours = kind == "plain"
     if spec.form == 1 and not isinstance(architecture.extractor, GivenModel):
@@ -47,6 +49,8 @@ def build(spec: ModelSpec, inputs: Inputs, seed: int, role: str = "model") -> Mo
     model.form = spec.form
     if spec.weights:
         load_weights(model, spec.weights)
+    if named and not spec.send_frozen:
+        state.leave_out_frozen(model)
     if not is_ours:
         state.note_infinite_buffers(model)
         if spec.form > 1 and not spec.send_frozen:

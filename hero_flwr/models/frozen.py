@@ -27,7 +27,21 @@ _NAME = re.compile(
 )
 
 
-class FrozenViT(nn.Module):
+class Pretrained(nn.Module):
+    """An extractor that is read from a checkpoint."""
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for two extractors that read the same files and run at the same size."""
+        raise NotImplementedError
+
+    @property
+    def checkpoint(self) -> str:
+        """Where it came from."""
+        raise NotImplementedError
+
+
+class FrozenViT(Pretrained):
     """The class token after the last normalisation, for images from −1 to 1 that are stretched to size × size."""
 
     scale: Tensor
@@ -62,8 +76,11 @@ class FrozenViT(nn.Module):
 
     @property
     def fingerprint(self) -> str:
-        """The same for two extractors that read the same files and run at the same size."""
         return files.digest([self.backbone.digest, self.size])
+
+    @property
+    def checkpoint(self) -> str:
+        return f"{self.backbone.checkpoint}@{self.size}"
 
     def pixels(self, x: Tensor) -> Tensor:
         """The images as the backbone was trained to see them."""
@@ -108,11 +125,12 @@ def vit_of(model: Model) -> FrozenViT:
     return model.extractor
 
 
-def backbone_facts(model: nn.Module) -> dict[str, str]:
-    """What identifies the model's frozen backbones, if it has any."""
-    found = [part for part in model.modules() if isinstance(part, FrozenViT)]
-    checkpoint = ", ".join(f"{part.backbone.checkpoint}@{part.size}" for part in found)
-    return {"backbone": "+".join(part.fingerprint for part in found), "checkpoint": checkpoint} if found else {}
+def backbone_facts(model: nn.Module) -> dict[str, Any]:
+    """What identifies the model's pretrained backbones, if it has any."""
+    if not (found := [part for part in model.modules() if isinstance(part, Pretrained)]):
+        return {}
+    facts = {"backbone": "+".join(p.fingerprint for p in found), "checkpoint": ", ".join(p.checkpoint for p in found)}
+    return facts if any(isinstance(part, FrozenViT) for part in found) else {**facts, "no_frozen_vit": True}
 
 
 @dataclass(frozen=True)
@@ -151,8 +169,9 @@ class FrozenViTSpec:
 
 
 def uses_frozen(settings: ModelSettings) -> bool:
+    """Whether a model is pretrained, be it frozen or not."""
     names = [settings.name] if isinstance(settings.name, str) else settings.name
-    return any(FrozenViTSpec.read(name) for name in (*names, *settings.clients.values()))
+    return bool(settings.pretrained) or any(FrozenViTSpec.read(name) for name in (*names, *settings.clients.values()))
 
 
 ARCHITECTURES = [FrozenViTSpec(short, source).architecture for short, source in _NAMED.items()]

@@ -1,42 +1,5 @@
-"""A pretrained model's files, from a folder or from the Hugging Face hub."""
+"""What loading a pretrained model shares with loading its tokenizer, which the datasets do."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from hero_flwr.datasets.io.hub import model_folder, quiet_transformers
 
-from hero_flwr.errors import InputError
-
-
-def model_folder(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
-    """The folder `name`, or else the hub's cache of the repository `name` with the files that match `patterns`."""
-    if Path(name).is_dir():
-        return Path(name)
-    if Path(name).is_absolute():
-        raise InputError("There is no such folder. Name the one that `save_pretrained` wrote.")
-    from huggingface_hub import snapshot_download
-
-    offline = os.environ.get("HERO_OFFLINE", "0") not in ("", "0")
-    try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=list(patterns), local_files_only=offline))
-    except Exception as error:  # the hub's client passes on the errors of its HTTP library
-        cause = "it is not cached, and HERO_OFFLINE is set" if offline else str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"It is not a folder, and cannot be had from huggingface.co ({cause.rstrip('.')}). Check the name, "
-            "the revision and the connection, or download the model elsewhere and name its folder."
-        ) from None
-
-
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    from transformers.utils import logging
-
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()
+__all__ = ["model_folder", "quiet_transformers"]

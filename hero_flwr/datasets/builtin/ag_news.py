@@ -12,7 +12,7 @@ from hero_flwr.datasets.io.archives import find
 from hero_flwr.datasets.io.text_files import csv_rows, read_text
 from hero_flwr.datasets.splits import hold_out, share_setting
 from hero_flwr.datasets.tokens import SPECIALS as SPECIALS
-from hero_flwr.datasets.tokens import text_set
+from hero_flwr.datasets.tokens import text_set, tokenizer_setting
 from hero_flwr.errors import InputError
 
 CLASSES = ("World", "Sports", "Business", "Sci/Tech")
@@ -23,6 +23,7 @@ class AgNewsOptions(Settings):
     vocabulary: int = setting(32_000, "The number of token ids.", source="PFLlib", ge=4, le=1_000_000)
     length: int = setting(200, "The tokens kept of each text.", source="PFLlib", ge=2, le=1000)
     test_share: float = share_setting()
+    tokenizer: str | None = tokenizer_setting()
 
 
 def tokenize(text: str) -> list[str]:

@@ -12,7 +12,7 @@ from hero_flwr.datasets.io.progress import with_progress
 from hero_flwr.datasets.io.text_files import matched_lines, read_text
 from hero_flwr.datasets.names import numbered
 from hero_flwr.datasets.splits import hold_out, named_split, share_setting
-from hero_flwr.datasets.tokens import text_set
+from hero_flwr.datasets.tokens import text_set, tokenizer_setting
 from hero_flwr.errors import InputError
 
 CATEGORIES = {
@@ -45,11 +45,17 @@ class ThucNewsOptions(Settings):
         None, "The tokens kept of each text. Default: 34 for titles, 200 for articles.", ge=2, le=1000
     )
     test_share: float = share_setting()
+    tokenizer: str | None = tokenizer_setting()
 
 
 def characters(text: str, length: int) -> str:
     """The first tokens: single characters, without spaces, and with Ａ, A and a as one."""
     return "".join(unicodedata.normalize("NFKC", "".join(text.split())[:length]).lower().split())[:length]
+
+
+def _start(text: str, length: int) -> str:
+    """As it is written, and with more characters than `length` tokens take."""
+    return text.strip()[: 16 * length]
 
 
 def read(source: Source) -> Dataset:
@@ -64,17 +70,18 @@ def read(source: Source) -> Dataset:
     if len(forms) > 1:
         raise InputError(f"{source.path} holds both cnews and the titles. Name the folder of one as dataset.path.")
     length = options.length or (TITLE_LENGTH if forms == {""} else ARTICLE_LENGTH)
+    kept = _start if options.tokenizer else characters
     if forms == {"original"}:
         paths = with_progress(found.values(), "Reading articles", len(found))
-        texts = [characters(read_text(Path(path), [], "utf-8"), length) for path in paths]
+        texts = [kept(read_text(Path(path), [], "utf-8"), length) for path in paths]
         (y, names), splits = numbered([_SPELLINGS[category] for category, _ in found]), []
     elif forms == {""}:
         rows = _rows(found, r"(.*?)\t\s*([0-9]{1,4})", "a title, a tab and a class's number")
-        texts, splits = [characters(title, length) for title, _, _ in rows], [row[2] for row in rows]
+        texts, splits = [kept(title, length) for title, _, _ in rows], [row[2] for row in rows]
         y, names = _title_labels(contents.file("class.txt"), [int(row[1]) for row in rows])
     else:
         rows = _rows(found, rf"({'|'.join(CATEGORIES)})\s+(.*)", "a category, a tab and an article")
-        texts, splits = [characters(article, length) for _, article, _ in rows], [row[2] for row in rows]
+        texts, splits = [kept(article, length) for _, article, _ in rows], [row[2] for row in rows]
         y, names = numbered([CATEGORIES[row[0]] for row in rows])
     is_test = named_split(splits, notes)
     if is_test is None:

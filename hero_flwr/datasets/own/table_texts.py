@@ -24,4 +24,5 @@ def text_samples(
     notes: list[str],
 ) -> Dataset:
     dataset = free_text_set(source, texts_of(sheet, columns), y, class_names, is_test, notes)
-    return replace(dataset, encodings=[f"{name}: text, as lower-case words and marks" for name in columns])
+    form = "the pretrained tokenizer's tokens" if dataset.tokenizer else "lower-case words and marks"
+    return replace(dataset, encodings=[f"{name}: text, as {form}" for name in columns])
