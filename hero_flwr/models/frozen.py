@@ -120,7 +120,7 @@ def vit_of(model: Model) -> FrozenViT:
     if not isinstance(model.extractor, FrozenViT):
         raise InputError(
             "This method acts inside a frozen ViT, so the model's extractor must be one, with no layer around it. "
-            f"Set model.name to {', '.join(_NAMED)} or {ANY}:FOLDER."
+            f"Set model.name to {', '.join(_NAMED)} or {ANY}:FOLDER, and leave model.finetune unset."
         )
     return model.extractor
 
