@@ -162,8 +162,11 @@ class Client(NumPyClient, Generic[S]):
         """A module from inputs to a score for every class. Whatever this changes is discarded."""
         return self.model
 
-    def task_predictor(self, carriers: Parcel, task: int) -> nn.Module | None:
-        """For `eval.task_aware`: the module for a task that the client has met, if that is not `predictor`'s."""
+    def task_predictor(self, carriers: Parcel, position: int) -> nn.Module | None:
+        """For `eval.task_aware`: the module for a task that the client has met, if that is not `predictor`'s.
+
+        `position` is how many tasks the client had finished before that one.
+        """
         return None
 
     def on_pretrain(self, carriers: Parcel) -> Carriers:

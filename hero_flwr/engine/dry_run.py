@@ -17,7 +17,6 @@ from hero_flwr.engine.common.protocol import Description
 from hero_flwr.engine.experiment import Experiment, method_settings
 from hero_flwr.engine.server import compatibility, inheritance, rounds
 from hero_flwr.engine.server.journal import checkpoint_file
-from hero_flwr.engine.server.replay_needs import check_replay
 from hero_flwr.errors import InputError
 from hero_flwr.methods import method_for
 from hero_flwr.models.assignment import MODEL_FORM
@@ -43,7 +42,6 @@ def dry_run(experiment: Experiment, folder: Path, fresh: bool = False) -> tuple[
     try:
         sites = [Site(job, view, folder).describe() for view in views]
         compatibility.check(job, sites)
-        check_replay(method, config.train, dataset.inputs)
         _require_room_for_a_sample(job, dataset)
         strategy = rounds.make_strategy(job, stream.plan, sites, None)[0]
         if origin and (fresh or not checkpoint_file(folder).exists()):

@@ -49,7 +49,7 @@ def allow_more_rounds(experiment: Experiment, folder: Path, check: Callable[[], 
         with locked(folder):
             require_whole_state(folder)
             check()
-            copy = Path(shutil.copytree(folder, Path(scratch, "run"), ignore=lambda *_: _RESULTS))
+            copy = Path(shutil.copytree(folder, Path(scratch, "run"), ignore=lambda *_: (*_RESULTS, ".lock.lease")))
         _lengthen(copy, stream, config.stream.rounds)
         moved = set_aside(folder, experiment)
         copy.rename(folder)
