@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from graph_support import graph_client, node_shard
 from support import ROOT, client_states, fit, linear_model, make_client, outcome
 
 import hero_flwr
@@ -13,6 +14,7 @@ from hero_flwr import files
 from hero_flwr.carriers import Weights
 from hero_flwr.config import TrainSettings
 from hero_flwr.engine.client.earlier_state import _memory
+from hero_flwr.engine.server.replay_needs import check_replay
 from hero_flwr.errors import InputError
 from hero_flwr.methods import method_for
 
@@ -114,3 +116,30 @@ def test_stored_logits_follow_new_classes_and_still_fit_the_budget():
     kept = _memory(stored, job, 0, np.array([2, 0]), 3)
     assert (kept["y"].tolist(), kept["fields"]["logits"].tolist()) == ([2, 0], [[2, 0, 1], [4, 0, 3]])
     assert kept["fields"]["features"].shape == (2, 2)
+
+
+def test_a_later_run_may_change_the_policy():
+    """Under the earlier run's ranks, either its samples or the new ones would never give way."""
+
+    def taken_over(stored, **keys):
+        config = SimpleNamespace(train=TrainSettings(**keys), seed=0)
+        return _memory(stored, SimpleNamespace(config=config, method=method_for("replay")), 0, np.arange(2), 2)
+
+    by_class = {"x": torch.zeros(400, 1), "y": (torch.arange(400) >= 390).long(), "ranks": np.arange(400) % 390}
+    reservoir = taken_over(by_class, replay=400, replay_policy="reservoir")
+    assert (reservoir["seen"], (reservoir["ranks"] / 2**63).mean()) == (400, pytest.approx(0.5, abs=0.05))
+    back = taken_over(reservoir, replay=8)
+    assert (back["y"].bincount().tolist(), back["ranks"].max(), list(back)) == ([4, 4], 3, ["x", "y", "ranks"])
+
+
+@pytest.mark.parametrize("policy", ["reservoir", "herding"])
+def test_graphs_follow_a_policy_but_no_byte_budget(er_ace, policy):
+    shard = node_shard([[1, 0], [0, 1], [2, 2], [7, 7]], [0, 1, 0, 1], [(0, 1), (1, 2), (2, 3)])
+    client = graph_client("replay", shard, train__replay=3, train__replay_policy=policy)
+    client.end_task({"weights": Weights.of(client.model)})
+    assert client.model(client.memory.sample(2).x).shape == (2, 2)
+    assert len(client.memory) == 3
+    with pytest.raises(InputError, match="samples of one size"):
+        check_replay(method_for("replay"), TrainSettings(replay_bytes=999), client.inputs)
+    with pytest.raises(InputError, match="batch by batch"):
+        check_replay(method_for(er_ace), TrainSettings(replay=3), client.inputs)
