@@ -68,7 +68,7 @@ class ClientState(MutableMapping[str, Any]):
         return len(self._names)
 
     def sizes(self) -> dict[str, int]:
-        """The bytes of each entry's arrays, as they were loaded or last saved."""
+        """The bytes of each entry's arrays and names, as they were loaded or last saved."""
         sizes = {}
         for name, file in self._written.items():
             with (self._folder / file).open("rb") as stored:  # safetensors: a length, a header, then the arrays

@@ -7,6 +7,7 @@ from hero_flwr import seeds
 from hero_flwr.config import Config
 from hero_flwr.engine.common.protocol import TRAIN
 from hero_flwr.engine.server.journal import Journal
+from hero_flwr.errors import InputError
 
 KEYS = ("up_mbps", "down_mbps", "latency_ms", "gflops")
 PROFILES: Mapping[str, tuple[tuple[float, ...], float]] = {
@@ -30,7 +31,7 @@ def client_link(config: Config, client: int) -> dict[str, float]:
     return link
 
 
-def duration(config: Config, client: int, bytes_down: int, flops: float, bytes_up: int) -> float:
+def duration(config: Config, client: int, bytes_down: float, flops: float, bytes_up: float) -> float:
     """From the server's sending to the reply's last byte, in seconds. The server's own link has no limit."""
     link = client_link(config, client)
     transfer = 8e-6 * (bytes_down / link["down_mbps"] + bytes_up / link["up_mbps"])
@@ -44,6 +45,14 @@ def in_time(config: Config, journal: Journal, exchange: str, work: Mapping[int, 
     """
     seconds = {client: duration(config, client, *figures) for client, figures in work.items()}
     limit = (exchange == TRAIN and config.network.deadline) or math.inf
+    if journal.round == 1 and seconds and min(seconds.values()) > limit:
+        clients = range(config.stream.clients or 0)
+        least = [min(column) for column in zip(*work.values(), strict=True)]
+        if (fastest := min(duration(config, client, *least) for client in clients)) > limit:
+            raise InputError(
+                f"No client can meet network.deadline, {limit:g} s: the fastest needs {fastest:.3g} s for a round. "
+                "Raise it, and add --fresh."
+            )
     for client, value in seconds.items():
         journal.add("costs", client, exchange, "client_seconds", value)
         if value > limit:
