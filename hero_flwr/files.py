@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 """The version of streams, runs, checkpoints, client state and exports. See docs/files.md."""
-LATER_FORMATS = {"orders.json": 2}
-"""Written only where a reader of `FORMAT` would misread the file: here, for an uneven stream."""
+LATER_FORMATS = {"orders.json": 2, "client_shards.json": 2, "participation.json": 2}
+"""Written only where a reader of `FORMAT` would misread the file: for an uneven or an unreliable stream."""
 
 PARTIAL = ".partial"
 SET_ASIDE = "set-aside"

@@ -221,5 +221,7 @@ def _beside(folder: Path, key: str, value: Any) -> Any:
         return str(folder / value) if not Path(value).is_file() and (folder / value).is_file() else value
     is_path = key.endswith(("dataset.path", "method.anchors", "stream.indices"))
     is_path |= key.startswith(("model.weights.", "paths."))
+    is_checkpoint = re.search(r"model\.(name|clients|auxiliary)|dataset\.tokenizer", key) and ":" not in value
+    is_path |= bool(is_checkpoint) and value.startswith(("./", "../"))
     path = Path(value) if is_path else lookup.source_file(value)
     return str(folder / value) if path and not path.exists() and (folder / path).exists() else value

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from hero_flwr.errors import RunError
-from hero_flwr.models import FrozenViT
+from hero_flwr.models.frozen import Pretrained
 from hero_flwr.training.data import Batch
 from hero_flwr.training.extractors import has_known_layers
 from hero_flwr.training.optimizers import SGD, Optimizer
@@ -25,7 +25,7 @@ def is_capturable(modules: Sequence[nn.Module], optimizer: Optimizer) -> bool:
         isinstance(optimizer, SGD)
         and all(map(has_known_layers, modules))
         and not any(
-            isinstance(layer, nn.Embedding | nn.RNNBase | FrozenViT) or getattr(layer, "momentum", 0) is None
+            isinstance(layer, nn.Embedding | nn.RNNBase | Pretrained) or getattr(layer, "momentum", 0) is None
             for module in modules
             for layer in module.modules()
         )

@@ -177,7 +177,7 @@ def test_a_bad_metric_is_refused_before_a_folder_is_made(run, own, tmp_path, met
 def test_an_edited_metric_is_noticed(run, own, tmp_path):
     run(eval__metrics=[own("errors")])
     (tmp_path / "my_metrics.py").write_text(METRICS.replace("!=", "=="))
-    with pytest.raises(InputError, match="my_metrics.py has changed"):
+    with pytest.raises(InputError, match=r"my_metrics.py has changed"):
         run(eval__metrics=[own("errors")])
 
 

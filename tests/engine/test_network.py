@@ -37,7 +37,7 @@ def test_a_deadline_drops_the_stragglers_also_after_a_resume(tmp_path, monkeypat
 
 
 def test_a_deadline_that_nobody_can_meet_stops_the_run(run):
-    with pytest.raises(InputError, match="No client can meet network.deadline, 0.5 s: the fastest needs 1 s"):
+    with pytest.raises(InputError, match=r"No client can meet network.deadline, 0.5 s: the fastest needs 1 s"):
         run(network__latency_ms=500, network__deadline=0.5)
 
 

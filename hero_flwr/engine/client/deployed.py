@@ -13,7 +13,7 @@ from flwr.app import RecordDict
 from hero_flwr import files
 from hero_flwr.carriers import Statistics, records
 from hero_flwr.datasets import pooling
-from hero_flwr.engine.client import admission, answering, disclosure, own_site
+from hero_flwr.engine.client import admission, answering, disclosure, own_site, secure_sum
 from hero_flwr.engine.client.site import Site
 from hero_flwr.engine.client.site_file import Allow, SiteFile, read_site_file
 from hero_flwr.engine.common import ledger
@@ -34,7 +34,8 @@ def reply_to(content: RecordDict, folder: Path, path: Path, arrival: answering.A
             job = _admitted(folder, path.parent, file.allow.model_dump_json())
             with job.pinned():
                 reply = _reply(content, job, file, arrival, started)
-                disclosure.require_allowed_kinds(reply, file.allow)
+                if job.config.mods or records.read_header(content).get("exchange") not in secure_sum.HANDLERS:
+                    disclosure.require_allowed_kinds(reply, file.allow)
     except Exception as error:
         text = explain(error, job.config if job else None)
         text = disclosure.error_for_server(error, text, path.parent, file.allow if file else Allow())

@@ -54,9 +54,10 @@ def read_site_file(path: Path) -> SiteFile:
     if not path.is_file():
         raise InputError(f"{path.parent} is not a site's kit: it has no {path.name}. `hero deploy init` makes one.")
     keys = read(path, anchor=False)
-    for key in ("state", "dataset.path", "model.weights", "dataset.name", "model.name"):
+    for key in ("state", "dataset.path", "model.weights", "dataset.name", "model.name", "dataset.tokenizer"):
         value = keys.get(key, "state" if key == "state" else None)
-        if value is not None and (not key.endswith(".name") or ".py:" in str(value)):
+        is_name = key.endswith((".name", ".tokenizer"))
+        if value is not None and (not is_name or ".py:" in str(value) or str(value).startswith(("./", "../"))):
             keys[key] = str(path.absolute().parent / Path(str(value)).expanduser())
     if keys.get("allow.code", "any") is None:  # a list whose last entry was deleted
         keys["allow.code"] = []

@@ -29,7 +29,7 @@ def plan_after(origin: Origin | None, plan: Plan) -> Plan:
     if origin is None:
         return plan
     earlier = frozenset(class_positions(origin.classes, plan.class_names).tolist())
-    return _LaterPlan(plan.class_names, plan.domain_names, plan.tasks, plan.orders, plan.participation, earlier)
+    return _LaterPlan(**vars(plan), earlier_classes=earlier)
 
 
 def class_positions(earlier: Sequence[str], now: Sequence[str]) -> np.ndarray:
