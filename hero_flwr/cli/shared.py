@@ -51,8 +51,13 @@ def split(arguments: Sequence[str] | None) -> tuple[str | None, Keys]:
         "start_from",
         "only",
         "skip",
+        "shard",
+        "shards",
+        "slurm",
+        "estimate",
+        "tables",
     }:
-        option = f" Use --{key}." if key in ("out", "stream", "fresh", "from") else ""
+        option = f" Use --{key}." if key in ("out", "stream", "fresh", "from", "shard", "slurm", "estimate") else ""
         raise InputError(f"{key} is not a setting.{option}")
     return config, keys
 
@@ -80,8 +85,22 @@ def print_results(rows: Sequence[Mapping[str, Any]], report: Path) -> None:
         names = {"afa": "AFA", "af": "AF", "b10": "B10", "accuracy": score_names(metric)["accuracy"]}
         if any(row.get("majority_baseline") for row in chosen):
             names["majority_baseline"] = "Majority"
+        if any(row.get("epsilon") is not None for row in chosen):
+            names["epsilon"] = "ε"
         print_table(["Method", *names.values(), "Up", "Down"], (cells(row, names) for row in chosen), numbers_from=1)
+    if any(row.get("epsilon") is not None for row in rows):
+        print("", *_privacy_notes(report.parent), sep="\n")
     print(f"\nReport: {report.absolute()}")
+
+
+def _privacy_notes(folder: Path) -> list[str]:
+    """`folder` is a run's or a report's."""
+    from hero_flwr.reports import budgets
+    from hero_flwr.reports.runs import Run
+
+    if (folder / "run.json").exists():
+        return budgets.privacy([Run(folder)])
+    return list(files.read(folder / "report.json")["privacy"])
 
 
 def print_warnings(report: Path) -> None:

@@ -30,8 +30,9 @@ def _budget(row: Row) -> str:
         first = next(iter(records.values()))
         count, seed = len(first["trials"]), first["on"].get("seed")
         seeds = f" × {len(seed)} seeds" if isinstance(seed, list) and len(seed) > 1 else ""
+        seeds += f" × {first['budget']['rounds']} rounds" if "budget" in first else ""
         keys = " and ".join(key.removeprefix("method.") for key in records)
-        metric = first["metric"].replace("validation_", "validation ")
+        metric = "validation " + first["metric"].removeprefix("validation_")
         found[f"{count} candidate{'s' * (count > 1)}{seeds} ({keys}, by {metric})"] = None
     return " or ".join(found)
 

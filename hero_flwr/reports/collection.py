@@ -10,7 +10,17 @@ from warnings import warn
 
 from hero_flwr import files
 from hero_flwr.errors import HeroWarning, InputError, suggest
-from hero_flwr.reports import code_versions, comparisons, contents, markup, model_forms, overview, presentation, studies
+from hero_flwr.reports import (
+    budgets,
+    code_versions,
+    comparisons,
+    contents,
+    markup,
+    model_forms,
+    overview,
+    presentation,
+    studies,
+)
 from hero_flwr.reports.entries import Entry
 from hero_flwr.reports.layout import PLAIN, Layout
 from hero_flwr.reports.studies import Family
@@ -58,6 +68,7 @@ def render(
         "figures": {picture.name: picture.caption for section in sections for picture in section.pictures},
         "left_out": {section.name: section.left_out for section in sections},
         "warnings": warnings,
+        "privacy": budgets.privacy(runs),
         "layout": layout.model_dump(exclude_defaults=True),
         "files": list(made),
     }

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from hero_flwr.reports import formats, values
+from hero_flwr.reports import budgets, formats, values
 from hero_flwr.reports.studies import Column, Family, Row
 from hero_flwr.reports.tables import HIGHER, ONE_SEED, Head, NotApplicable, Table, by_method, lines_of
 from hero_flwr.reports.values import Value
@@ -38,6 +38,7 @@ def _paired(column: Column, family: Family) -> Table:
     table = by_method(caption, column.study.rows, filled, [*named, note], column.parts)
     if not any(cell.interval for cell in table.cells):
         table.caption, table.notes = f"Paired differences on {column.title}: {ONE_SEED}.", named
+    table.notes += budgets.privacy(column.runs)
     return table
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from hero_flwr.reports import formats
 
 SECTIONS = ("codec.", "privacy.", "network.", "attack.", "aggregation.")
-BOUNDS = ("privacy.clip", "privacy.sum_range")
+BOUNDS = ("privacy.clip", "privacy.mean_clip", "privacy.sum_range")
 """These fit the size of what a method sends, so methods under one condition may differ in them."""
 NONE = "no condition"
 
@@ -19,6 +19,11 @@ def of(keys: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if is_condition(key) and value is not None}
 
 
+def parts(keys: Mapping[str, Any]) -> list[str]:
+    found = of(keys).items()
+    return [formats.setting(key, "+".join(map(formats.shown, v)) if isinstance(v, list) else v) for key, v in found]
+
+
 def label(keys: Mapping[str, Any]) -> str:
     """The conditions among flat settings, such as `codec.up=int8, privacy.epsilon=4`. Empty if all are off."""
-    return ", ".join(formats.setting(key, value) for key, value in of(keys).items())
+    return ", ".join(parts(keys))

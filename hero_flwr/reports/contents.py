@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from matplotlib.figure import Figure
 
 from hero_flwr.reports import (
+    budgets,
     canvas,
+    classes,
     comparisons,
     conditions,
     figures,
@@ -19,6 +21,8 @@ from hero_flwr.reports import (
     published,
     stream_figure,
     summary_figures,
+    trade_off_figures,
+    trade_offs,
 )
 from hero_flwr.reports.layout import PLAIN, Layout
 from hero_flwr.reports.studies import Column, Family, Study, group
@@ -26,6 +30,8 @@ from hero_flwr.reports.tables import NotApplicable, Table, headings, lines_of
 
 MOST_DRAWN = 12
 """The settings of a family that figures show."""
+MOST_BY_CLASS = 3
+"""Those whose results are shown class by class."""
 _OF_A_STUDY: dict[str, Callable[[Study], Table]] = {
     "anchors": hero_tables.anchors,
     "single-axis": hero_tables.single_axis,
@@ -51,6 +57,8 @@ _OF_ANY_FAMILY: dict[str, Callable[[Family], list[Table]]] = {
 _FINAL: dict[str, Callable[[Family, Layout], list[Table]]] = {
     "results": final_tables.results,
     "ablation": final_tables.ablations,
+    "conditions": trade_offs.by_condition,
+    "target": trade_offs.to_target,
     "metrics": final_tables.further_scores,
     "totals": final_tables.totals,
 }
@@ -107,6 +115,10 @@ def sections(families: Sequence[Family], layout: Layout = PLAIN) -> list[Section
     for section in made:
         _draw_grids(section, styles)
         _draw_columns(section, styles)
+        _draw_trade_offs(section, styles)
+        for column in section.family.featured[:MOST_BY_CLASS]:
+            with section.attempt("confusion"):
+                section.draw("confusion", *classes.of_methods(column), column.parts)
     return made
 
 
@@ -126,13 +138,23 @@ def tabulated(families: Sequence[Family], layout: Layout = PLAIN) -> list[Sectio
                 with section.attempt(kind, _subject(family, study)):
                     if not family.continual:
                         raise NotApplicable("HERO's tables are for streams of several tasks.")
-                    section.add(kind, [of_study(study)], study.differences)
+                    table, runs = of_study(study), [entry.run for entry in study.entries if entry.run]
+                    table.notes = list(dict.fromkeys([*table.notes, *budgets.privacy(runs)]))
+                    section.add(kind, [table], study.differences)
         section.add("scores", hero_tables.other_scores(family) if family.continual else [])
         for kind, of_family in (_OF_STATIC_STREAMS | _OF_ANY_FAMILY).items():
             with section.attempt(kind):
                 if family.continual and kind in _OF_STATIC_STREAMS:
                     raise NotApplicable("HtFLlib's accuracy tables are for streams of one task.")
                 section.add(kind, of_family(family))
+        for column in family.featured[:MOST_BY_CLASS]:
+            with section.attempt("recall"):
+                section.add("recall", classes.recall_tables(column))
+        if len(family.featured) > MOST_BY_CLASS:
+            reason = (
+                f"they show the first {MOST_BY_CLASS} of {len(family.featured)} settings. Each run's page has its own."
+            )
+            section.reasons.append(("recall, confusion", reason))
         for table in section.tables:
             table.caption = layout.captions.get(table.name, table.caption)
     return made
@@ -167,6 +189,17 @@ def _draw_grids(section: Section, styles: summary_figures.Styles) -> None:
             section.draw("scatter", summary_figures.robustness(study, styles), caption, study.differences)
 
 
+def _draw_trade_offs(section: Section, styles: summary_figures.Styles) -> None:
+    found = [(one, trade_off_figures.panels(one)) for one in trade_offs.comparisons(section.family)[:MOST_DRAWN]]
+    for one, panels in found:
+        if len(panels) > 1:
+            section.draw("trade-offs", *trade_off_figures.draw(one, panels, styles), one.about)
+        for panel in panels:
+            section.draw(f"against-{panel.kind}", *trade_off_figures.draw(one, [panel], styles), one.about)
+    if not any(panels for _, panels in found):
+        section.reasons.append(("trade-offs", "they need runs with a codec, a network or a privacy budget."))
+
+
 def _draw_columns(section: Section, styles: summary_figures.Styles) -> None:
     def series(column: Column) -> list[figures.Series]:
         runs = {row.label: [entry.run for entry in row.finished(column.cell) if entry.run] for row in column.rows}
@@ -178,7 +211,8 @@ def _draw_columns(section: Section, styles: summary_figures.Styles) -> None:
     for columns in formats.evenly(featured[:MOST_DRAWN], 3):
         (subject, titles), about = headings(columns), columns[0].parts * (len(featured) > 3)
         panels = [(title, series(column)) for title, column in zip(titles, columns, strict=True)]
-        band, bars = (text * _has_seeds(columns) for text in (_BAND, _BARS))
+        privacy = "".join(f" {note}" for note in budgets.privacy([run for one in columns for run in one.runs]))
+        band, bars = (text * _has_seeds(columns) + privacy for text in (_BAND, _BARS))
         caption = f"Learning curves on {subject}: the tasks met so far, weighted by samples.{band}"
         section.draw("curves", figures.curve_panels(panels), caption, about)
         caption = f"Each client's final score on {subject}, as the mean over its tasks.{band}"

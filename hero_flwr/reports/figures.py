@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import AutoLocator
 
 from hero_flwr.reports import canvas, formats, metrics
 from hero_flwr.reports.canvas import png
@@ -30,6 +31,15 @@ Panels = Sequence[tuple[str, Sequence[Series]]]
 
 def learning_curves(runs: Labelled) -> Figure:
     return curve_panels([("", _single(runs))])
+
+
+def against_time(runs: Labelled) -> Figure:
+    def curve(run: Run) -> pd.Series:
+        return run.progress.fillna({"simulated_seconds": 0}).groupby("simulated_seconds")["accuracy"].last()
+
+    figure = _lines([("", _single(runs))], curve, "Simulated time (s)", f"{_score(_single(runs))} (%)")
+    figure.axes[0].xaxis.set_major_locator(AutoLocator())
+    return figure
 
 
 def client_scores(runs: Labelled) -> Figure:

@@ -95,7 +95,7 @@ def _ablation(column: Column, variants: Sequence[Row], layout: Layout) -> Table:
     interval = f", with Student's {values.CONFIDENCE:.0%} interval. * Excludes 0" * any(c.interval for c in table.cells)
     table.notes = [
         f"Δ is the difference from the first row on the same streams{interval}.",
-        *_meanings(heads, runs),
+        *measures.notes(heads, runs),
         *budgets.tuning(replace(row, label=label) for row, label in zip(rows, labels, strict=True)),
         *budgets.privacy(runs),
     ]
@@ -132,7 +132,7 @@ def _usual(columns: Sequence[Column]) -> list[str]:
     if not columns:
         return ["accuracy"]
     scores = ["afa", "af", "b10"] if columns[0].study.continual else ["accuracy", "macro_f1", "b10"]
-    return scores if len(columns) > 1 else [*scores, *measures.own(_runs(columns)), "serialized_bytes_up"]
+    return scores if len(columns) > 1 else [*scores, *measures.own(_runs(columns)), "payload_bytes_up"]
 
 
 def _of_each_setting(what: str, family: Family, keys: Sequence[str], layout: Layout) -> list[Table]:
@@ -150,7 +150,7 @@ def _measured(what: str, columns: Sequence[Column], heads: dict[str, Head], abou
         for column, heading in zip(columns, above, strict=True)
         for key, head in heads.items()
     ]
-    notes = [*_meanings(heads, runs), *caveats(columns), *(budgets.privacy(runs) if "epsilon" in heads else ())]
+    notes = [*measures.notes(heads, runs), *caveats(columns)]
     return by_method(f"{what} on {subject}: {SPREAD}.", lines_of(columns), filled, notes, about)
 
 
@@ -158,27 +158,10 @@ def _heads(keys: Sequence[str], runs: Sequence[Run], layout: Layout) -> dict[str
     """For the keys that some run has a number for."""
     heads = {}
     for key in keys:
-        if run := _holder(key, runs):
-            head = measures.head(key, run)
-            digits = head.digits if key == "epsilon" else layout.digits
-            heads[key] = replace(head, title=layout.names.get(key, head.title), digits=digits)
+        if run := measures.holder(key, runs):
+            head = measures.head(key, run, layout.digits)
+            heads[key] = replace(head, title=layout.names.get(key, head.title))
     return heads
-
-
-def _meanings(heads: dict[str, Head], runs: Sequence[Run]) -> list[str]:
-    found = {key: measures.of(key, run) for key in heads if (run := _holder(key, runs))}
-    percent = [key for key in found if key in measures.SCORES or key in formats.score_names("accuracy")]
-    said = [one.meaning.replace(one.title, heads[key].title, 1) for key, one in found.items() if one.meaning]
-    own = (
-        f", except {', '.join(mine)}"
-        if (mine := [heads[key].title for key in measures.own(runs) if key in heads])
-        else ""
-    )
-    return [f"Scores are in percent{own}."] * bool(percent) + said
-
-
-def _holder(key: str, runs: Sequence[Run]) -> Run | None:
-    return next((run for run in runs if type(run.recalled["summary"].get(key)) in (int, float)), None)
 
 
 def _runs(columns: Sequence[Column]) -> list[Run]:

@@ -15,7 +15,7 @@ _SCALES = {
 
 def title(row: Mapping[str, Any]) -> str:
     """A run's method, with what a reader must know before comparing it."""
-    added_replay = bool(row["replay"]) and not row.get("replay_method")
+    added_replay = bool(row["replay"] or row.get("replay_budget_bytes")) and not row.get("replay_method")
     marks = " + replay" * added_replay + " (approximation)" * (row["fidelity"] == "approximation")
     marks += f" + {re.sub(r'[^+]*:', '', row['mods'])}" if row.get("mods") else ""
     marks += f" ({row['adaptation']})" if row.get("adaptation") else ""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from hero_flwr.reports import formats, metrics, values
+from hero_flwr.reports import budgets, formats, metrics, values
 from hero_flwr.reports.entries import Entry
 from hero_flwr.reports.studies import Column, Family, Row, group
 from hero_flwr.reports.tables import (
@@ -116,7 +116,9 @@ def costs(family: Family) -> list[Table]:
         )
         filled = [(head, in_column(column, score)) for head, score in scores.items()]
         caption = f"Costs of a round on {column.title}: {SPREAD}."
-        tables.append(by_method(caption, column.study.rows, filled, [note], column.parts))
+        tables.append(
+            by_method(caption, column.study.rows, filled, [note, *budgets.privacy(column.runs)], column.parts)
+        )
     return tables
 
 

@@ -92,7 +92,8 @@ def _checked(content: Any, origin: str) -> Layout:
             f"{origin}: {key} cannot hold {first['input']!r} ({why}). Write it like `{key}: {_EXAMPLES[key]}`."
         ) from None
     grouped = [name for members in layout.groups.values() for name in members]
-    for key, items in {"order": layout.order, "groups": grouped, "columns": layout.columns}.items():
+    titles = [layout.names.get(column, column) for column in layout.columns]
+    for key, items in {"order": layout.order, "groups": grouped, "columns": titles}.items():
         for item in (item for item, count in Counter(items).items() if count > 1):
             raise InputError(f"{origin}: {key} lists {item} twice. Keep one.")
     return layout

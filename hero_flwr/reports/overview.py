@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from hero_flwr.reports import markup, page
 from hero_flwr.reports.contents import Picture, Section
 from hero_flwr.reports.runs import Run
+from hero_flwr.reports.studies import group
 from hero_flwr.reports.tables import Table
 
 MOST_DETAILED = 24
 """With more runs than this, the page details one run of each method in each study."""
-_OPENING = ("trade-offs", "profiles", "curves")
-"""A section opens with its first results table, and with the first picture of the first of these kinds."""
-_FIRST = ("results", "ablation", "conditions", "target", "metrics", "totals")
-_LAST = ("construction", "sanity")
+_OPENING = ("trade-offs", "against-bytes", "profiles", "curves")
+"""A section opens with its first table, and with the first picture of the first of these kinds."""
+_FIRST = ("conditions", "results", "ablation", "metrics", "totals", "target")
+_LAST = ("scores", "recall", "construction", "sanity")
+_MOST_UNFOLDED = 3
+"""Tables or figures of one kind. Of more, all but the first are folded away."""
 
 _SECTIONS = """{% macro show_table(table) %}{% set numeric = table.numeric %}{% set breaks = table.breaks %}
 <p class="caption">{{ table.caption }}</p>
@@ -39,8 +42,10 @@ _SECTIONS = """{% macro show_table(table) %}{% set numeric = table.numeric %}{% 
 {% set tables, pictures = in_order(section) %}<div class="opening">
 {% for table in tables[:1] %}<div>{{ show_table(table) }}</div>{% endfor %}
 {% for picture in pictures[:1] %}{{ show_picture(picture) }}{% endfor %}</div>
-{% for table in tables[1:] %}{{ show_table(table) }}{% endfor %}
-{% for picture in pictures[1:] %}{{ show_picture(picture) }}{% endfor %}
+{% for items, show, noun in [(tables, show_table, "tables"), (pictures, show_picture, "figures")] %}
+{% for shown, folded in folds(items[1:]) %}{% for item in shown %}{{ show(item) }}{% endfor %}
+{% if folded %}<details><summary>{{ folded | length }} more {{ noun }} of this kind</summary>
+{% for item in folded %}{{ show(item) }}{% endfor %}</details>{% endif %}{% endfor %}{% endfor %}
 <p class="caption">Settings</p>
 <ul class="note">{% for study in section.family.studies %}<li>{{ study.description }}</li>{% endfor %}</ul>
 <p class="caption">Left out</p>
@@ -65,6 +70,11 @@ def in_order(section: Section) -> tuple[list[Table], list[Picture]]:
     return sorted(section.tables, key=rank), opening + [one for one in section.pictures if one not in opening]
 
 
+def _folds(items: Sequence[Table | Picture]) -> list[tuple[list[Table | Picture], list[Table | Picture]]]:
+    kinds = group(items, lambda item: item.kind).values()
+    return [(same, []) if len(same) <= _MOST_UNFOLDED else (same[:1], same[1:]) for same in kinds]
+
+
 def html(sections: Sequence[Section], runs: Sequence[Run], warnings: dict[str, list[str]]) -> str:
     studies = [study for section in sections for study in section.family.studies]
     first = {row.entries[0].folder for study in studies for row in study.rows}
@@ -74,6 +84,7 @@ def html(sections: Sequence[Section], runs: Sequence[Run], warnings: dict[str, l
         warnings=warnings,
         spans=markup.spans,
         in_order=in_order,
+        folds=_folds,
         runs=every,
         detailed=[(label, run) for label, run in every if len(runs) <= MOST_DETAILED or run.folder in first],
         names=page.names(runs),

@@ -7,9 +7,11 @@ from functools import cache
 
 from jinja2 import Environment, StrictUndefined, Template
 
-from hero_flwr.reports import figures
+from hero_flwr.reports import budgets, classes, figures, measures
 from hero_flwr.reports.formats import number, score_names, size, title
 from hero_flwr.reports.runs import Run
+from hero_flwr.reports.tables import Table
+from hero_flwr.reports.values import Value
 
 HEAD = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -22,7 +24,7 @@ th, td { padding: .3rem .7rem; border-bottom: 1px solid #d8dde5; text-align: lef
 th.n { white-space: normal } th { vertical-align: bottom }
 .note { color: #566070 } .fault { white-space: pre-wrap }
 figure { display: inline-block; margin: .5rem 1rem .5rem 0; vertical-align: top }
-img { max-width: 100%; max-height: 900px; zoom: .72 }
+img { max-width: 100%; zoom: .72 }
 details { border-top: 1px solid #d8dde5; padding: .6rem 0 } summary { font-weight: 600; cursor: pointer }
 h2 { margin-top: 2.4rem } nav a { margin-right: 1rem } .files { font-size: 13px; white-space: nowrap }
 .caption { margin: 1.8rem 0 0; font-weight: 600 } table + .note { margin-top: 0; font-size: 13px }
@@ -50,6 +52,9 @@ RUNS = """<table id="results">
 each task's best score. B10 is the mean of the worst tenth of clients. A round's score is weighted by samples.
 The majority baseline is the accuracy of always predicting the commonest class of the test samples.
 Each row is one run; compare only rows with the same stream.</p>
+{% set privacy = runs | map("last") | list | privacy %}
+{% if privacy %}<p class="privacy">{% if runs | length == 1 -%}
+<b>ε = {{ runs[0][1].recalled.summary.epsilon | number }}.</b> {% endif %}{{ privacy | join(" ") }}</p>{% endif %}
 """
 DETAILS = """{% for label, run in detailed %}{% set s = run.recalled.summary %}{% set m = run.method %}
 <details{{ " open" if runs | length == 1 }}><summary>{{ label }}</summary>
@@ -100,6 +105,18 @@ A client took {{ s.client_seconds_per_round | number(3) }} s a round, the server
 _WARNINGS = """{% for label, run in runs if runs | length == 1 %}{% for warning in run.record.get("warnings", ()) %}
 <p class="warning"><b>Warning:</b> {{ warning }}</p>{% endfor %}{% endfor %}
 """
+_FURTHER = """{% for table in further %}<table class="further">
+<tr>{% for head in table.heads %}<th class="n">{{ head.text }}</th>{% endfor %}</tr>
+{% for row in table.texts() %}<tr>{% for text, _ in row %}<td class="n">{{ text }}</td>{% endfor %}</tr>{% endfor %}
+</table><p class="note">{{ table.legend }}</p>{% endfor %}
+"""
+_RECALL = """{% if recall %}<details{{ " open" if recall | length < 13 }}><summary>Recall of each class</summary>
+<table id="recall"><tr><th>Class</th><th class="n">Test samples</th><th class="n">Recall (%)</th>
+<th>Most often taken for</th></tr>
+{% for line in recall %}<tr><td>{{ line.name }}</td><td class="n">{{ line.samples }}</td>
+<td class="n">{{ line.recall | number(1) }}</td><td>{{ line.mistake }}</td></tr>{% endfor %}</table>
+</details>{% endif %}
+"""
 _CURVES = "Learning curves, on the tasks met so far"
 _FIGURES = """{% for caption, image in images %}
 <figure><img alt="{{ caption }}" src="data:image/png;base64,{{ image | base64 }}">
@@ -112,6 +129,7 @@ _FIGURES = """{% for caption, image in images %}
 def template(source: str) -> Template:
     environment = Environment(autoescape=True, undefined=StrictUndefined)
     environment.filters |= {"number": number, "size": size, "base64": lambda raw: base64.b64encode(raw).decode()}
+    environment.filters["privacy"] = budgets.privacy
     return environment.from_string(source)
 
 
@@ -125,6 +143,16 @@ def names(runs: Sequence[Run]) -> dict[str, str]:
     """The scores' names, for a table whose runs may have several metrics."""
     each = [score_names(metric) for metric in dict.fromkeys(run.recalled["summary"]["metric"] for run in runs)]
     return {key: " or ".join(dict.fromkeys(one[key] for one in each)) for key in each[0]}
+
+
+def _further(run: Run) -> list[Table]:
+    """A line of the run's further scores, and one of its costs."""
+    summary, tables = run.recalled["summary"], []
+    for keys in (measures.further_scores([run], summary["tasks"] > 1), list(measures.COSTS)):
+        if heads := {key: measures.head(key, run) for key in keys if measures.holder(key, [run])}:
+            line: list[str | Value] = [Value(summary[key]) for key in heads]
+            tables.append(Table("", list(heads.values()), [line], measures.notes(heads, [run])))
+    return tables
 
 
 def excerpt(run: Run) -> str:
@@ -144,6 +172,15 @@ def render(runs: Sequence[Run]) -> str:
     ]
     if continual := [(label, run) for label, run in shown if run.recalled["summary"]["tasks"] > 1]:
         drawn.append(("Score on each task after each stage, mean over clients", figures.accuracy_matrices(continual)))
+    further, recall = [], []
+    if len(runs) == 1:
+        further = _further(runs[0])
+        if runs[0].recalled["summary"].get("simulated_seconds"):
+            drawn.insert(1, ("The same against simulated time", figures.against_time(shown)))
+        if (counts := classes.of_run(runs[0])) is not None:
+            drawn.append((f"Confusion after the last round. {classes.SHARES}", classes.matrices({"": counts})))
+            recall = classes.lines(counts)
     images = [(caption, figures.png(figure)) for caption, figure in drawn]
-    page = template(HEAD + RUNS + _WARNINGS + _FIGURES + DETAILS)
-    return page.render(runs=every, detailed=every, names=names(runs), images=images, most=figures.MOST_RUNS)
+    page = template(HEAD + RUNS + _WARNINGS + _FURTHER + _FIGURES + _RECALL + DETAILS)
+    parts = {"images": images, "further": further, "recall": recall}
+    return page.render(runs=every, detailed=every, names=names(runs), most=figures.MOST_RUNS, **parts)

@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from hero_flwr.reports import formats, htfl_tables, runs, values
+from hero_flwr.reports import conditions, formats, htfl_tables, runs, values
 from hero_flwr.reports.entries import Entry
 from hero_flwr.reports.studies import Family
 from hero_flwr.reports.tables import Head, NotApplicable, Table, seeds
@@ -21,9 +21,11 @@ def figures() -> dict[str, Any]:
 
 
 def matches(entry: Entry, block: Mapping[str, Any]) -> bool:
-    """The number of samples tells a dataset from a part of it under the same name."""
+    """The number of samples tells a dataset from a part of it under the same name. The papers have no conditions."""
     known = figures()
     if entry.run is None or entry.is_external or re.sub("[^a-z0-9]", "", entry.data.lower()) != block["data"]:
+        return False
+    if entry.keys.get("train.replay_bytes") or conditions.of(entry.keys):
         return False
     if entry.keys["train.replay"] and entry.keys["method.name"] not in known["may_replay"]:
         return False

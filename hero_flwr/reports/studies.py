@@ -24,7 +24,7 @@ ALPHA_HARD, RHO_HARD = NAMED_SETTINGS["alpha-hard"], NAMED_SETTINGS["rho-hard"]
 ANCHORS = (EASY, MILD, JOINT_HARD)
 HERO_GRID = [(alpha, rho) for alpha in (100.0, 10.0, 0.1) for rho in (0.0, 0.5, 1.0)]
 
-_STREAM = ("dataset.", "stream.", "sites.", "tier", "metric", "fingerprint", "benchmark_version")
+STREAM = ("dataset.", "stream.", "sites.", "tier", "metric", "fingerprint", "benchmark_version")
 """Keys that always separate studies, as conditions do."""
 _AXES = ("model.", "eval.", "versions.", "engine.", "train.epochs", *conditions.BOUNDS)
 """Keys that separate studies if most methods were run with several values. Otherwise they are a method's own."""
@@ -61,6 +61,7 @@ class Row:
     def title(self) -> str:
         keys = self.entries[0].keys
         facts = {key: self.card.get(key) for key in ("fidelity", "replay_method", "adaptation")}
+        facts["replay_budget_bytes"] = keys.get("train.replay_bytes")
         marked = formats.title(
             {"method": self.card["name"], "replay": keys.get("train.replay"), "mods": keys.get("mods"), **facts}
         )
@@ -222,7 +223,7 @@ class Family:
 def arrange(entries: Sequence[Entry]) -> list[Family]:
     def stream(entry: Entry) -> Hashable:
         return _frozen(
-            entry.keys, lambda key: (key.startswith(_STREAM) or conditions.is_condition(key)) and key not in PLACE
+            entry.keys, lambda key: (key.startswith(STREAM) or conditions.is_condition(key)) and key not in PLACE
         )
 
     alike = [part for same in group(entries, stream).values() for part in _by_stream_files(same)]
@@ -324,7 +325,7 @@ def _tell_apart(studies: Sequence[Study]) -> None:
     Its conditions are named even if all studies have them.
     """
     common = [{k: v for k, v in study.agreed.items() if k not in PLACE and k[:6] != "method"} for study in studies]
-    separating = [key for key in differing(common) if key.startswith(_STREAM + _AXES)]
+    separating = [key for key in differing(common) if key.startswith(STREAM + _AXES)]
     rest = [key for key in differing(common) if all(key in keys for keys in common)]
     apart = [key for key in dict.fromkeys(separating + rest) if not conditions.is_condition(key)]
     if any(key.startswith("dataset.") for key in apart):
@@ -334,7 +335,7 @@ def _tell_apart(studies: Sequence[Study]) -> None:
     for study, keys in zip(studies, common, strict=True):
         study.differences = [formats.setting(key, keys[key]) for key in apart if keys.get(key) is not None]
         if any(map(conditions.of, common)):
-            study.differences.append(conditions.label(keys) or conditions.NONE)
+            study.differences += conditions.parts(keys) or [conditions.NONE]
 
 
 def _labels_by_value(rows: Sequence[Row], key: str) -> dict[Any, list[str]]:

@@ -177,7 +177,8 @@ def caveats(columns: Sequence[Column]) -> list[str]:
             "A model or a setting that was not stated may differ from the other rows'."
         )
     notes += [f"Some clients' scores are missing, and left out, for {', '.join(gaps)}."] * bool(gaps)
-    return notes + budgets.tuning(row for column in columns for row in column.rows)
+    notes += budgets.tuning(row for column in columns for row in column.rows)
+    return notes + budgets.privacy([run for column in columns for run in column.runs])
 
 
 def score_heads(metric: str, above: str = "") -> dict[str, Head]:

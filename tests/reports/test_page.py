@@ -59,7 +59,7 @@ def test_a_table_is_the_same_in_each_form(report):
 
 def test_every_figure_is_a_png_and_a_pdf_with_truetype_fonts(report):
     names = files.read(report[1] / "report.json")["figures"]
-    assert [name.split("-")[1] for name in names] == ["curves", "clients", "bytes", "matrices", "stream"]
+    assert [name.split("-")[1] for name in names] == ["curves", "clients", "bytes", "matrices", "stream", "confusion"]
     for name in names:
         assert (report[1] / "figures" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert b"/FontFile2" in (report[1] / "figures" / f"{name}.pdf").read_bytes()
@@ -142,7 +142,7 @@ def test_the_pages_open_offline_in_a_browser(report):
         browser.close()
     assert (cells[0], cells[4]) == (NAME, f"{rows[0]['afa']:.2f}")
     assert averaged[0] == NAME
-    assert len(widths) == 3 + 5
+    assert len(widths) == 4 + 6
     assert min(widths) > 300
     assert "each client's classes and mean features" in assumed
     assert "prototypes" in leaving
