@@ -69,5 +69,4 @@ class Pixels(nn.Module):
         x = (x[:, None] * self.matrix).sum(2) + self.black
         if tuple(x.shape[2:]) == self.size:
             return x
-        shrinks = x.shape[2] > self.size[0] or x.shape[3] > self.size[1]
-        return functional.interpolate(x, self.size, mode="bicubic", antialias=shrinks)
+        return functional.interpolate(x, self.size, mode="bicubic", antialias=True)  # which has Pillow's kernel
