@@ -36,13 +36,14 @@ def data(name: Any, path: Folder | None = None, **options: Any) -> dict[str, Any
     """
     from hero_flwr import datasets, streams
     from hero_flwr.api.data_summary import summary
+    from hero_flwr.datasets.registry import with_tokenizer
 
     own = datasets.reader_for(name).options.model_fields if isinstance(name, str) else {}
     sections = {*Config.model_fields, "partition"} - {*own, "dataset"}
     keys = {key: options.pop(key) for key in list(options) if re.split(r"\.|__", key)[0] in sections}
     keys["dataset"] = {**options, "name": name, "path": path}
     config = validate(Config, nest(dotted(without_data_objects(None, keys))))
-    settings = datasets.resolve(config.dataset)
+    settings = datasets.resolve(with_tokenizer(config.dataset, config.model))
     dataset, stream = datasets.load(settings), None
     if config.stream.model_fields_set:
         resolved = streams.resolve(config.stream, dataset, datasets.reader_for(settings.name).scenario)

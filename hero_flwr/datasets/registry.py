@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hero_flwr import files, lookup, user_code
-from hero_flwr.config import DatasetSettings, Settings, validate
+from hero_flwr.config import DatasetSettings, ModelSettings, Settings, validate
 from hero_flwr.config.pretrained_names import PretrainedName
 from hero_flwr.datasets import cache
 from hero_flwr.datasets.base import Dataset, Reader, Source
@@ -56,13 +56,15 @@ def _pretrained_tokenizer(options: Mapping[str, Any]) -> PretrainedName | None:
     return PretrainedName.read(name) if isinstance(name := options.get("tokenizer"), str) else None
 
 
-def with_tokenizer(settings: DatasetSettings, checkpoint: str) -> DatasetSettings:
-    """The settings with this tokenizer, if they read texts and name none."""
+def with_tokenizer(settings: DatasetSettings, model: ModelSettings) -> DatasetSettings:
+    """The settings with the tokenizer of the first pretrained model, if they read texts and name none."""
+    if not (pretrained := model.pretrained):
+        return settings
     reader, options = reader_for(settings.name), settings.options
     reads_texts = reader.modality == "text" or options.get("text_column")
     if options.get("tokenizer") or not reads_texts or "tokenizer" not in reader.options.model_fields:
         return settings
-    return DatasetSettings(**settings.model_dump() | {"tokenizer": checkpoint})
+    return DatasetSettings(**settings.model_dump() | {"tokenizer": pretrained[0].checkpoint})
 
 
 def load(settings: DatasetSettings) -> Dataset:

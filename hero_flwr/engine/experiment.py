@@ -84,8 +84,7 @@ def resolve_method(keys: Keys) -> Config:
     config = validate(Config, nest(flatten(method.defaults) | keys))
     name = lookup.anchored(name) if lookup.is_reference(name) else method.name
     choice = MethodChoice(name=name, **method_settings(method, config).model_dump(mode="json"))
-    if pretrained := config.model.pretrained:
-        config = config.model_copy(update={"dataset": with_tokenizer(config.dataset, pretrained[0].checkpoint)})
+    config = config.model_copy(update={"dataset": with_tokenizer(config.dataset, config.model)})
     return config.model_copy(update={"method": choice, "mods": [lookup.anchored(mod) for mod in config.mods]})
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from hero_flwr import lookup
 from hero_flwr.config import ModelSettings
@@ -70,21 +71,25 @@ def assign(settings: ModelSettings, clients: int) -> Assignment:
     if width is None and (group or len({*members, *single.values()}) > 1):
         width = group.feature_dim if group else 512
     auxiliary = _single("model.auxiliary", settings.auxiliary) if settings.auxiliary else None
-    _require_effect(settings)
     filled = {
         "name": names[0] if isinstance(settings.name, str) else names,
         "clients": single,
         "weights": {client: str(Path(file).expanduser().absolute()) for client, file in settings.weights.items()},
         "feature_dim": width,
         "auxiliary": auxiliary,
+        **_without_effect(settings),
     }
-    shared = ModelSpec(auxiliary or (group and group.auxiliary) or members[0], width, finetuning=settings.finetuning)
-    return Assignment(settings.model_copy(update=filled), members, shared)
+    resolved = settings.model_copy(update=filled)
+    shared = ModelSpec(auxiliary or (group and group.auxiliary) or members[0], width, finetuning=resolved.finetuning)
+    return Assignment(resolved, members, shared)
 
 
-def _require_effect(settings: ModelSettings) -> None:
-    """A run that ignored one of these settings would pass for what it is not."""
-    fields = ModelSettings.model_fields
+def _without_effect(settings: ModelSettings) -> dict[str, Any]:
+    """The defaults of LoRA's settings where another `finetune` was chosen, as in a sweep over that.
+
+    Any other setting without effect is refused, since the run would pass for what it is not.
+    """
+    fields, defaults = ModelSettings.model_fields, {}
     keys = ("finetune", "image_size", "lora_rank", "lora_alpha", "lora_targets")
     for key in (key for key in keys if getattr(settings, key) != fields[key].default):
         if not settings.pretrained:
@@ -93,7 +98,10 @@ def _require_effect(settings: ModelSettings) -> None:
                 "none. Set model.name to one, such as timm/resnet18.a1_in1k, or unset it."
             )
         if key.startswith("lora") and settings.finetune != "lora":
-            raise InputError(f"model.{key} has no effect without model.finetune=lora. Set that, or unset it.")
+            if "finetune" not in settings.model_fields_set:
+                raise InputError(f"model.{key} has no effect without model.finetune=lora. Set that, or unset it.")
+            defaults[key] = fields[key].default
+    return defaults
 
 
 def _entry(key: str, name: str) -> Group | str:

@@ -363,3 +363,27 @@ def test_the_hub_is_asked_once_for_the_named_model_and_never_for_pickles_or_code
     assert asked == [("some/model", "v2")]
     with pytest.raises(InputError, match=r"no route.*Check the name"):
         model_of("some/other")
+
+
+def test_loras_settings_are_dropped_where_another_mode_is_chosen():
+    """As in a sweep over `model.finetune`."""
+    chosen = assign(ModelSettings(name="a/b", finetune="full", lora_rank=2), 1).settings
+    assert chosen.model_dump() == ModelSettings(name="a/b", finetune="full").model_dump()
+
+
+def test_the_summary_and_a_saved_stream_follow_the_models_tokenizer(folder, tmp_path, reviews):
+    text_model(folder)
+    options = {key.removeprefix("dataset."): value for key, value in reviews.items() if key.startswith("dataset.")}
+    assert hero_flwr.data(**options, model={"name": str(folder)})["vocabulary"] == 4 + len(WORDS)
+    hero_flwr.stream(reviews, out=tmp_path / "words")
+    with pytest.raises(InputError, match="made without a pretrained tokenizer"):
+        hero_flwr.run({"model.name": str(folder)}, stream=tmp_path / "words", out=tmp_path / "run")
+
+
+@pytest.mark.before_release
+def test_ray_gives_the_same_bits(folder, tmp_path, reviews):
+    text_model(folder)
+    keys = reviews | {"model.name": str(folder), "model.finetune": "lora"}
+    runs = (hero_flwr.run(keys | {"engine.name": name}, out=tmp_path / name) for name in ("inprocess", "ray"))
+    one, other = (run.model(0).state_dict() for run in runs)
+    assert all(torch.equal(one[name], other[name]) for name in one)
