@@ -48,7 +48,8 @@ def loader(
 
     Training data is shuffled by default. The order follows from the stream's seed, `client`, `stage` and `seed`,
     so a program that makes a new loader in every round should pass the round as `seed`.
-    `dataset_path` says where the data is, if it has moved since the stream was made.
+    `dataset_path` says where the data is, if it has moved since the stream was made. A client that is absent for the
+    whole stage has no training batch.
     """
     from hero_flwr.api import open_streams
     from hero_flwr.streams import ClientStream
@@ -68,9 +69,10 @@ def loader(
             "Take their arrays from hero_flwr.streams.ClientStream."
         )
     shard = ClientStream(dataset, made.plan, made.shards, client).samples(split, made.plan.orders[client][stage])
+    count = 0 if split == "train" and stage not in made.plan.stages_of(client) else len(shard.y)
     return shard_loader(
-        shard.x,
-        shard.y,
+        shard.x[:count],
+        shard.y[:count],
         dataset if normalize else None,
         batch_size,
         split == "train" if shuffle is None else shuffle,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from hero_flwr import bfloat16
+from hero_flwr.carriers import trimming
 from hero_flwr.carriers.model_state import arrays_of, as_array, load_arrays, mean_of
 from hero_flwr.errors import RunError, listing
 from hero_flwr.trees import class_at, class_path, storable
@@ -137,9 +138,14 @@ class Weights(Carrier):
 
     @classmethod
     def mean(cls, carriers: Sequence[Self], weights: Sequence[float] | None = None) -> Self:
-        """Summed in the given order, in float64. Counters are rounded and keep their type, and constants stay exact."""
-        shares = np.ones(len(carriers)) if weights is None else np.asarray(weights, np.float64)
+        """Summed in the given order, in float64. Counters are rounded and keep their type, and constants stay exact.
+
+        On a server, `aggregation.rule` may put the median or a trimmed mean in its place, and these take no weights.
+        """
         models = [{name: carrier[name] for name in carriers[0].arrays} for carrier in carriers]
+        if cut := trimming.cut_for(carriers):
+            return cls(trimming.of_models(models, cut))
+        shares = np.ones(len(carriers)) if weights is None else np.asarray(weights, np.float64)
         return cls(mean_of(models, shares / shares.sum()))
 
 
@@ -219,6 +225,23 @@ class Sparse(Carrier):
         """The positions of the kept rows, and these rows."""
         return np.flatnonzero(np.unpackbits(self[f"{name}:kept"])), self[f"{name}:rows"]
 
+    @classmethod
+    def mean(cls, carriers: Sequence[Self]) -> Self:
+        """Each row's mean over the carriers that have it. It follows `aggregation.rule`, as `Weights.mean` does."""
+        cut, means, sent = trimming.cut_for(carriers), {}, {}
+        for name in carriers[0].names:
+            form = carriers[0][f"{name}:rows"]
+            known = np.stack([np.unpackbits(carrier[f"{name}:kept"]) for carrier in carriers]).astype(bool)
+            tables = np.zeros((len(carriers) if cut else 1, known.shape[1], *form.shape[1:]))
+            for number, carrier in enumerate(carriers):
+                tables[number if cut else 0, known[number]] += carrier[f"{name}:rows"]
+            if cut:
+                mean = trimming.of_known(tables, np.broadcast_to(known.T, tables.T.shape).T, cut)
+            else:
+                mean = (tables[0].T / known.sum(axis=0).clip(min=1)).T
+            means[name], sent[name] = mean.astype(form.dtype), known.any(axis=0)
+        return cls.of(means, sent)
+
     def check(self) -> None:
         super().check()
         if len(self.arrays) != 2 * len(self.names):
@@ -285,7 +308,12 @@ class ClassRows(Carrier):
 
     @classmethod
     def mean(cls, carriers: Sequence[Self], weights: Sequence[np.ndarray] | None = None) -> Self:
-        """Each class's mean over the carriers that have it. `weights` has a number for each of their rows."""
+        """Each class's mean over the carriers that have it. `weights` has a number for each of their rows.
+
+        It follows `aggregation.rule`, as `Weights.mean` does.
+        """
+        if cut := trimming.cut_for(carriers):
+            return cls._trimmed(carriers, cut)
         classes = np.unique(np.concatenate([carrier.classes for carrier in carriers]))
         total, mass = np.zeros((2, len(classes), carriers[0].rows.shape[1]))
         for number, carrier in enumerate(carriers):
@@ -294,6 +322,17 @@ class ClassRows(Carrier):
             total[positions] += share * carrier.rows
             mass[positions] += share
         return cls.of(classes, (total / np.where(mass > 0, mass, 1)).astype(carriers[0].rows.dtype), mass > 0)
+
+    @classmethod
+    def _trimmed(cls, carriers: Sequence[Self], cut: trimming.Cut) -> Self:
+        labels = np.concatenate([carrier.classes for carrier in carriers])
+        rows, known = (np.concatenate([getattr(carrier, part) for carrier in carriers]) for part in ("rows", "known"))
+        classes = np.unique(labels)
+        table, exists = (np.zeros((len(classes), rows.shape[1]), kind) for kind in (carriers[0].rows.dtype, bool))
+        for position, label in enumerate(classes):
+            held = labels == label
+            table[position], exists[position] = trimming.of_known(rows[held], known[held], cut), known[held].any(axis=0)
+        return cls.of(classes, table, exists)
 
     def updated(self, newer: Self) -> Self:
         """The rows of `newer`, and the last row of every class that it lacks."""

@@ -14,6 +14,7 @@ from hero_flwr.config.engine import EngineSettings
 from hero_flwr.config.evaluation import EvalSettings
 from hero_flwr.config.model import ModelSettings
 from hero_flwr.config.privacy import PrivacySettings
+from hero_flwr.config.robustness import AggregationSettings, AttackSettings
 from hero_flwr.config.train import MAX_FACTOR as MAX_FACTOR
 from hero_flwr.config.train import TrainSettings
 from hero_flwr.config.transfer import CodecSettings, NetworkSettings
@@ -21,6 +22,7 @@ from hero_flwr.config.transfer import CodecSettings, NetworkSettings
 Scenario = Literal["class-il", "domain-il", "static"]
 Partition = Literal["dirichlet", "htfllib-dirichlet", "pathological", "feature-shift", "natural", "indices"]
 UNEVEN = ("skip", "slowdown")
+UNRELIABLE = ("label_noise", "blur", "join_late", "leave_early")
 NAMED_SETTINGS: dict[str, tuple[float, float]] = {
     "easy": (100, 0),
     "mild": (10, 0.5),
@@ -82,6 +84,10 @@ class StreamSettings(Settings):
     min_test: int = setting(1, "The fewest test samples in a `dirichlet` shard.", ge=0)
     skip: float = setting(0.0, "The share of the tasks that a client never sees.", ge=0, lt=1)
     slowdown: float = setting(1.0, "The stages that the slowest client spends on a task; the fastest 1.", ge=1, le=10)
+    label_noise: float = added_setting(0.0, "The share of the training labels that are wrong.", ge=0, le=1)
+    blur: float = added_setting(0.0, "The share of a task's training samples that come in other tasks.", ge=0, lt=1)
+    join_late: float = added_setting(0.0, "The share of the clients that join during the first half.", ge=0, lt=1)
+    leave_early: float = added_setting(0.0, "The share of the clients that leave during the second half.", ge=0, lt=1)
 
     @field_validator("class_order", mode="before")
     @classmethod
@@ -108,6 +114,11 @@ class StreamSettings(Settings):
     def uneven(self) -> dict[str, float]:
         """The options beyond HERO's protocol that are on."""
         return {key: value for key in UNEVEN if (value := getattr(self, key)) != type(self).model_fields[key].default}
+
+    @property
+    def unreliable(self) -> dict[str, float]:
+        """The options of unreliable data and clients that are on."""
+        return {key: value for key in UNRELIABLE if (value := getattr(self, key))}
 
     @model_serializer(mode="wrap")
     def _without_unused_options(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -152,6 +163,8 @@ class Config(Settings):
     codec: CodecSettings = added_setting(CodecSettings(), "")
     privacy: PrivacySettings = added_setting(PrivacySettings(), "")
     network: NetworkSettings = added_setting(NetworkSettings(), "")
+    attack: AttackSettings = added_setting(AttackSettings(), "")
+    aggregation: AggregationSettings = added_setting(AggregationSettings(), "")
     mods: list[str] = setting([], "Flower [client mods](flower.md#client-mods), each as `file.py:mod`.")
 
     @model_serializer(mode="wrap")

@@ -1,6 +1,7 @@
 """Generating a stream. Tasks, shards, orders and participation each have their own random draws."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from hero_flwr import seeds
 from hero_flwr.config import DatasetSettings, StreamSettings
 from hero_flwr.datasets import Dataset
 from hero_flwr.errors import InputError
-from hero_flwr.streams import audit, class_order, dirichlet, groups, htfllib, indices, molecules, uneven
+from hero_flwr.streams import audit, class_order, dirichlet, groups, htfllib, indices, molecules, uneven, unreliable
 from hero_flwr.streams.orders import draw_orders
 from hero_flwr.streams.stream import Plan, Shards, Stream, Task
 
@@ -83,18 +84,29 @@ def make_plan(settings: StreamSettings, class_names: list[str], domain_names: li
     size = max(1, round(settings.participation * settings.clients))
     if size * settings.rounds * settings.stages > MAX_TRACE:
         raise InputError(f"A stream may have {MAX_TRACE:,} client-rounds. Lower stream.rounds or stream.participation.")
-    trace = []
-    for stage in range(settings.stages):
-        rng = seeds.generator(seed, "participation", stage)
-        trace.append(
-            [sorted(rng.choice(settings.clients, size, replace=False).tolist()) for _ in range(settings.rounds)]
-        )
-    return Plan(class_names, domain_names, tasks, uneven.by_stage(orders, settings, seed), trace)
+    tasks, presence = unreliable.blurred_tasks(tasks, settings, len(classes)), unreliable.draw_presence(settings, seed)
+    trace = [_draw_participants(settings, presence, stage, seed) for stage in range(settings.stages)]
+    return Plan(class_names, domain_names, tasks, uneven.by_stage(orders, settings, seed), trace, presence=presence)
+
+
+def _draw_participants(
+    settings: StreamSettings, presence: Sequence[tuple[int, int]], stage: int, seed: int
+) -> list[list[int]]:
+    """For each round of the stage, a share of the clients that are present."""
+    rng, present, rounds = seeds.generator(seed, "participation", stage), np.arange(settings.clients or 0), []
+    first, last = np.reshape(presence, (-1, 2)).T
+    for number in range(stage * settings.rounds + 1, (stage + 1) * settings.rounds + 1):
+        if presence:
+            present = np.flatnonzero((first <= number) & (number <= last))
+        size = max(1, round(settings.participation * len(present)))
+        rounds.append(sorted(rng.choice(present, size, replace=False).tolist()))
+    return rounds
 
 
 def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings, seed: int) -> Stream:
     """`settings` come from `resolve`."""
     labels, fingerprint, metric = list(dataset.class_names), dataset.fingerprint, dataset.inputs.metric
+    true_labels = dataset.y
     used, is_test, extras = _used_samples(dataset, settings, seed), np.arange(len(dataset.y)) >= dataset.train, {}
     if dataset.inputs.multilabel:
         labelled = molecules.pseudo_label(dataset, settings)
@@ -119,7 +131,7 @@ def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings
     shards = split_shards(owner, task, is_test, (plan.clients, len(plan.tasks)), settings, seed, dataset.groups)
     if settings.indices:
         indices.require_training_samples(shards["train"].sizes.sum(axis=1).tolist())
-    shards = uneven.drop_skipped(shards, plan)
+    shards = under_options(shards, plan, true_labels, settings, seed)
     counts, sizes = {split: len(part.indices) for split, part in shards.items()}, shards["train"].sizes[plan.held()]
     psi_pair, psi_ref = audit.order_mismatch(plan.orders)
     report = {
@@ -132,10 +144,20 @@ def generate(dataset: Dataset, origin: DatasetSettings, settings: StreamSettings
         "largest_shard": int(sizes.max()),
         "empty_shards": int((sizes == 0).sum()),
         **(audit.unevenness(plan) if settings.uneven else {}),
+        **unreliable.audit_of_samples(shards["train"], task, settings),
+        **unreliable.audit_of_presence(plan),
         **extras,
         "moves": repairs,
     }
     return Stream(seed, origin, settings, fingerprint, plan, shards, report, metric=metric)
+
+
+def under_options(
+    shards: Mapping[str, Shards], plan: Plan, labels: np.ndarray, settings: StreamSettings, seed: int
+) -> dict[str, Shards]:
+    """The shards as the options beyond HERO's protocol leave them."""
+    shards = uneven.drop_skipped(unreliable.blur(shards, settings, seed), plan)
+    return unreliable.add_noise(unreliable.drop_missed(shards, plan), plan, labels, settings.label_noise, seed)
 
 
 def task_of_samples(plan: Plan, dataset: Dataset) -> np.ndarray:
@@ -144,7 +166,7 @@ def task_of_samples(plan: Plan, dataset: Dataset) -> np.ndarray:
     by_domain = bool(plan.tasks[0].domains)
     lookup = np.empty(len(plan.domain_names if by_domain else plan.class_names), np.int64)
     for number, task in enumerate(plan.tasks):
-        lookup[list(task.domains or task.classes)] = number
+        lookup[list(task.domains or task.major or task.classes)] = number
     return lookup[dataset.domains if by_domain else dataset.y]
 
 

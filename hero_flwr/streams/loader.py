@@ -45,26 +45,31 @@ class ClientStream:
         """
         indices = self._indices(split, task)
         if self.dataset.modality != "node":
-            return self._gather(task, indices)
+            return self._gather(task, indices, self.labels(split, task))
         nodes = indices
         if split != "train":
             met = self.order[: self.order.index(task) + 1] if stage is None else self.plan.met(self.client, stage)
             parts = [self._indices(part, other, split == "global") for other in met for part in ("train", split)]
             nodes = np.concatenate(parts)
         x, graph = graphs.subgraph(self.dataset.x, self.dataset.graph, nodes, indices)
-        return RawShard(task, x, self.dataset.y[indices], graph)
+        return RawShard(task, x, self.labels(split, task), graph)
+
+    def labels(self, split: str, task: int) -> np.ndarray:
+        """Those of `samples`. Under `stream.label_noise`, some training labels are not the dataset's."""
+        return self.shards["test" if split == "global" else split].labels(self._indices(split, task), self.dataset.y)
 
     def official(self) -> RawShard:
         """The dataset's whole test split, where it belongs to no client and no task."""
-        return self._gather(-1, np.arange(self.dataset.train, len(self.dataset.y)))
+        indices = np.arange(self.dataset.train, len(self.dataset.y))
+        return self._gather(-1, indices, self.dataset.y[indices])
 
     def _indices(self, split: str, task: int, everyone: bool = False) -> np.ndarray:
         clients = range(self.plan.clients) if everyone or split == "global" else [self.client]
         shards = self.shards["test" if split == "global" else split]
         return np.concatenate([shards.of(client, task) for client in clients])
 
-    def _gather(self, task: int, indices: np.ndarray) -> RawShard:
-        x, y = np.asarray(self.dataset.x[indices]), self.dataset.y[indices]
+    def _gather(self, task: int, indices: np.ndarray, y: np.ndarray) -> RawShard:
+        x = np.asarray(self.dataset.x[indices])
         if self.dataset.modality != "molecule":
             return RawShard(task, x, y)
         atoms, graph = graphs.molecules(x, self.dataset.graph)

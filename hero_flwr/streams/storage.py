@@ -1,6 +1,7 @@
 """The seven files of a stream. They, not the generator, are the truth about a saved stream."""
 
 import itertools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from hero_flwr import files
 from hero_flwr.config import DatasetSettings, StreamSettings, validate
 from hero_flwr.errors import InputError
+from hero_flwr.streams import unreliable
 from hero_flwr.streams.stream import Plan, Shards, Stream, Task
 
 FILES = (
@@ -29,12 +31,20 @@ _RULES = {
 def save(stream: Stream, folder: Path) -> None:
     """config.yaml is written last, so a folder that has it is whole."""
     plan = stream.plan
-    tasks = [{"classes": task.classes} | ({"domains": task.domains} if task.domains else {}) for task in plan.tasks]
+    tasks = [
+        {"classes": task.major or task.classes} | ({"domains": task.domains} if task.domains else {})
+        for task in plan.tasks
+    ]
     files.write_json(folder / "tasks.json", {"tasks": tasks})
-    files.write_json(folder / "client_shards.json", {split: part.nested() for split, part in stream.shards.items()})
+    shards: dict[str, Any] = {split: part.nested() for split, part in stream.shards.items()}
+    if stream.settings.label_noise or stream.settings.blur:
+        wrong = list(stream.shards["train"].wrong_labels.items())
+        shards = {"format": files.LATER_FORMATS["client_shards.json"], **shards, "wrong_labels": wrong}
+    files.write_json(folder / "client_shards.json", shards)
     stamp = {"format": files.LATER_FORMATS["orders.json"]} if stream.settings.uneven else {}
     files.write_json(folder / "orders.json", {**stamp, "orders": plan.orders})
-    files.write_json(folder / "participation.json", {"rounds": plan.participation})
+    presence = {"format": files.LATER_FORMATS["participation.json"], "presence": plan.presence} if plan.presence else {}
+    files.write_json(folder / "participation.json", {**presence, "rounds": plan.participation})
     files.write_json(folder / "audit.json", stream.audit)
     evaluation = {
         "metric": stream.metric,
@@ -60,15 +70,18 @@ def load(folder: Path) -> Stream:
         raise InputError(f"{folder} is not a stream: it lacks {', '.join(missing)}. Make one with `hero stream`.")
     tasks, shards, orders, trace, audit, evaluation, config = (files.read(folder / name) for name in FILES)
     try:
+        settings = validate(StreamSettings, config["stream"], "stream.")
+        listed = [Task(tuple(task["classes"]), tuple(task.get("domains", ()))) for task in tasks["tasks"]]
         plan = Plan(
             evaluation["class_names"],
             evaluation["domain_names"],
-            [Task(tuple(task["classes"]), tuple(task.get("domains", ()))) for task in tasks["tasks"]],
+            unreliable.blurred_tasks(listed, settings, len(evaluation["class_names"])),
             orders["orders"],
             trace["rounds"],
+            presence=[(first, last) for first, last in trace.get("presence", ())],
         )
-        settings = validate(StreamSettings, config["stream"], "stream.")
         _check_plan(plan, settings)
+        _check_presence(plan, settings)
         _require({"h_stat", "psi_pair", "psi_ref"} <= audit.keys(), "audit.json lacks a check")
         return Stream(
             config["seed"],
@@ -76,7 +89,7 @@ def load(folder: Path) -> Stream:
             settings,
             config["fingerprint"],
             plan,
-            _read_shards(shards, plan),
+            _with_wrong_labels(_read_shards(shards, plan), shards, plan, settings),
             audit,
             config["benchmark_version"],
             "ap" if evaluation.get("metric") == "ap" else "accuracy",
@@ -98,7 +111,10 @@ def _are_ids(values: Any, count: int) -> bool:
 def _check_plan(plan: Plan, settings: StreamSettings) -> None:
     _require(len(plan.tasks) == settings.tasks, "tasks.json and config.yaml differ on the number of tasks")
     _require(plan.clients == settings.clients, "orders.json and config.yaml differ on the number of clients")
-    _require(all(_are_ids(t.classes, len(plan.class_names)) for t in plan.tasks), "tasks.json names no valid classes")
+    _require(
+        all(_are_ids(t.major or t.classes, len(plan.class_names)) for t in plan.tasks),
+        "tasks.json names no valid classes",
+    )
     rule = "valid tasks, each in one stretch of stages" if settings.skip else "every task once"
     for client, order in enumerate(plan.orders):
         visits = [task for task, _ in itertools.groupby(order)]
@@ -109,6 +125,30 @@ def _check_plan(plan: Plan, settings: StreamSettings) -> None:
     _require(shape == [settings.rounds] * settings.stages, "participation.json and config.yaml differ on the rounds")
     rounds = itertools.chain.from_iterable(plan.participation)
     _require(all(_are_ids(clients, plan.clients) for clients in rounds), "participation.json names no valid clients")
+
+
+def _check_presence(plan: Plan, settings: StreamSettings) -> None:
+    spans = plan.clients if settings.join_late or settings.leave_early else 0
+    _require(len(plan.presence) == spans, "participation.json and config.yaml differ on who joins late or leaves")
+    for first, last in plan.presence:
+        is_valid = type(first) is type(last) is int and 1 <= first <= last <= plan.stages * plan.rounds
+        _require(is_valid, "participation.json has a client that joins or leaves in no valid round")
+    for number, clients in enumerate(itertools.chain.from_iterable(plan.participation) if spans else (), 1):
+        are_present = all(plan.presence[client][0] <= number <= plan.presence[client][1] for client in clients)
+        _require(are_present, f"in participation.json, an absent client trains in round {number}")
+
+
+def _with_wrong_labels(
+    shards: dict[str, Shards], content: dict[str, Any], plan: Plan, settings: StreamSettings
+) -> dict[str, Shards]:
+    pairs = content["wrong_labels"] if settings.label_noise else content.get("wrong_labels", [])
+    _require(settings.label_noise or not pairs, "client_shards.json has wrong labels, and config.yaml no label_noise")
+    train, wrong, valid = shards["train"], dict(pairs), 0
+    for client, task in np.argwhere(train.sizes).tolist() if wrong else ():
+        labels, classes = map(wrong.get, train.of(client, task).tolist()), set(plan.tasks[task].classes)
+        valid += sum(type(label) is int and label in classes for label in labels)
+    _require(valid == len(pairs), "in client_shards.json, a wrong label is no class of a training sample's task")
+    return shards | {"train": replace(train, wrong_labels=wrong)}
 
 
 def _read_shards(content: dict[str, Any], plan: Plan) -> dict[str, Shards]:

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,8 @@ BENCHMARK_VERSION = 1
 class Task:
     classes: tuple[int, ...]
     domains: tuple[int, ...] = ()
+    major: tuple[int, ...] = ()
+    """In a blurry `class-il` stream, the task's own classes. `classes` then has all that may turn up in it."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Plan:
     tasks: Sequence[Task]
     orders: Sequence[Sequence[int]]
     participation: Sequence[Sequence[Sequence[int]]]
+    presence: Sequence[tuple[int, int]] = field(default=(), kw_only=True)
+    """Each client's first and last round, counted from 1 over the whole run. Empty if all stay throughout."""
 
     @property
     def clients(self) -> int:
@@ -67,6 +71,22 @@ class Plan:
         np.put_along_axis(mask, np.array(self.orders), True, axis=1)
         return mask
 
+    def absent(self, round_number: int) -> set[int]:
+        """The clients that have not yet joined, or have left."""
+        return {client for client, (first, last) in enumerate(self.presence) if not first <= round_number <= last}
+
+    def stages_of(self, client: int) -> range:
+        """The stages in which the client is present for at least one round."""
+        first, last = self.presence[client] if self.presence else (1, self.stages * self.rounds)
+        return range((first - 1) // self.rounds, (last - 1) // self.rounds + 1)
+
+    def attended(self) -> np.ndarray:
+        """A mask of the (client, task) pairs for which the client is present in at least one round."""
+        mask = np.zeros((self.clients, len(self.tasks)), bool)
+        for client, order in enumerate(self.orders):
+            mask[client, [order[stage] for stage in self.stages_of(client)]] = True
+        return mask
+
     def seen_classes(self, client: int, stage: int) -> list[int]:
         """The label set of the client's tasks up to and including `stage` (HERO, eq. 13)."""
         return sorted({label for task in self.met(client, stage) for label in self.tasks[task].classes})
@@ -83,6 +103,8 @@ class Shards:
 
     indices: np.ndarray
     sizes: np.ndarray
+    wrong_labels: Mapping[int, int] = field(default_factory=dict)
+    """By sample, the label that takes the place of the dataset's."""
 
     @classmethod
     def group(cls, samples: np.ndarray, owner: np.ndarray, task: np.ndarray, shape: tuple[int, int]) -> "Shards":
@@ -97,6 +119,17 @@ class Shards:
     def of(self, client: int, task: int) -> np.ndarray:
         end = self._ends[client, task]
         return self.indices[end - self.sizes[client, task] : end]
+
+    def labels(self, samples: np.ndarray, true_labels: np.ndarray) -> np.ndarray:
+        """The labels of `samples` as their client has them."""
+        labels = true_labels[samples]
+        if self.wrong_labels:
+            labels[:] = list(map(self.wrong_labels.get, samples.tolist(), labels.tolist()))
+        return labels
+
+    def only(self, mask: np.ndarray) -> "Shards":
+        """With the shards emptied that a mask of (client, task) pairs leaves out."""
+        return Shards(self.indices[np.repeat(mask.ravel(), self.sizes.ravel())], self.sizes * mask, self.wrong_labels)
 
     def nested(self) -> list[list[list[int]]]:
         flat = iter(self.indices.tolist())
@@ -119,11 +152,14 @@ class Stream:
     @cached_property
     def hash(self) -> str:
         """Equal for two streams exactly when a method could not tell them apart."""
-        tasks = [asdict(task) for task in self.plan.tasks]
+        tasks = [{key: value for key, value in asdict(task).items() if key != "major"} for task in self.plan.tasks]
         total = hashlib.sha256(
             files.digest([self.fingerprint, tasks, self.plan.orders, self.plan.participation]).encode()
         )
         for split in sorted(self.shards):
             for array in (self.shards[split].sizes, self.shards[split].indices):
                 total.update(array.astype("<i8").tobytes())
+        if options := self.settings.unreliable:  # for sites with their own data, these stand for the shards
+            wrong = sorted(self.shards["train"].wrong_labels.items())
+            total.update(files.digest([options, wrong, self.plan.presence]).encode())
         return total.hexdigest()[:16]

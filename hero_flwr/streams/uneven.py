@@ -63,7 +63,4 @@ def at_pace(order: list[int], pace: float, stages: int) -> list[int]:
 def drop_skipped(shards: Mapping[str, Shards], plan: Plan) -> dict[str, Shards]:
     """A skipped shard's samples go to nobody, so every other shard stays as it was dealt."""
     held = plan.held()
-    return {
-        split: Shards(part.indices[np.repeat(held.ravel(), part.sizes.ravel())], part.sizes * held)
-        for split, part in shards.items()
-    }
+    return {split: part.only(held) for split, part in shards.items()}

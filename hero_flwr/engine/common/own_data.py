@@ -11,7 +11,7 @@ from hero_flwr.datasets import Dataset, graphs
 from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.protocol import Description, OwnData, label
 from hero_flwr.errors import InputError, listing
-from hero_flwr.streams import ClientStream, Plan, Shards, Stream, audit, generation, molecules, uneven
+from hero_flwr.streams import ClientStream, Plan, Shards, Stream, audit, generation, molecules, unreliable
 from hero_flwr.streams.class_counts import data_warnings
 
 
@@ -39,7 +39,8 @@ def site_stream(config: Config, dataset: Dataset, scenario: str, client: int) ->
     shards = generation.split_shards(
         np.full(count, client), task, is_test, (plan.clients, len(plan.tasks)), settings, config.seed, dataset.groups
     )
-    return ClientStream(renamed, plan, uneven.drop_skipped(shards, plan), client), facts
+    shards = generation.under_options(shards, plan, renamed.y, settings, config.seed)
+    return ClientStream(renamed, plan, shards, client), facts
 
 
 def server_stream(job: Job, sites: Sequence[Description]) -> Stream:
@@ -50,6 +51,7 @@ def server_stream(job: Job, sites: Sequence[Description]) -> Stream:
     psi_pair, psi_ref = audit.order_mismatch(plan.orders)
     checks = {"h_stat": None, "psi_pair": psi_pair, "psi_ref": psi_ref, "repairs": 0}
     checks |= audit.unevenness(plan) if settings.uneven else {}
+    checks |= unreliable.audit_of_presence(plan)
     fingerprint = files.digest([site.fingerprint for site in sites])
     shards, metric = {"train": empty, "test": empty}, sites[0].inputs.metric
     return Stream(job.config.seed, job.config.dataset, settings, fingerprint, plan, shards, checks, metric=metric)
