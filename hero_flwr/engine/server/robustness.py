@@ -17,7 +17,7 @@ _COMBINING = {"round", "aggregate", "_weighted_mean"}
 _AVERAGING = {
     *("AFFCL", "CAN", "DistillationFedAvg", "FD", "FML", "FOT", "FedAGC", "FedAS", "FedAvg", "FedCIL", "FedDBE"),
     *("FedGen", "FedKD", "FedL2G", "FedL2P", "FedMRL", "FedProto", "FedTA", "InputRangeFedAvg", "LGFedAvg", "Lander"),
-    *("OFCL", "PFedMxF", "PILoRA", "Power", "ProxyServer"),
+    *("FedWeIT", "OFCL", "PFedMxF", "PILoRA", "Power", "ProxyServer"),
 }
 """The library's strategies whose own way of combining replies goes through a carrier's `mean`."""
 _INSTEAD = {
@@ -25,7 +25,6 @@ _INSTEAD = {
     "FedKTL": "trains on the clients' prototypes",
     "FedOMG": "combines the updates by gradient matching",
     "FedTGP": "trains its prototypes on the clients'",
-    "FedWeIT": "sums sparse rows by a rule of its own",
     "FlowerAdapter": "leaves that to a Flower strategy, such as Flower's own FedMedian",
     "Motion": "merges the updates by a rule of its own",
     "TagFed": "trains on the clients' features",
