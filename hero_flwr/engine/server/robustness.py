@@ -1,9 +1,12 @@
 """Attacks, robust aggregation and absent clients, as far as the server has a part in them."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
+from hero_flwr import strategies
 from hero_flwr.carriers import Carriers, Reply, trimming
 from hero_flwr.config import Config
 from hero_flwr.engine.common.attackers import AT_REAL_SITES, attackers
@@ -27,6 +30,7 @@ _INSTEAD = {
     "FedTGP": "trains its prototypes on the clients'",
     "FlowerAdapter": "leaves that to a Flower strategy, such as Flower's own FedMedian",
     "Motion": "merges the updates by a rule of its own",
+    "Stock": "leaves that to a Flower strategy, such as Flower's own FedMedian",
     "TagFed": "trains on the clients' features",
 }
 _KEEPING_OLD_CLASSES = "DataFreeFedAvg"
@@ -79,7 +83,9 @@ def _combiners(job: Job) -> list[type]:
 
 
 def _is_ours(strategy: type) -> bool:
-    return strategy.__module__.startswith("hero_flwr.strategies.")
+    """By its file, since in a checkout the library's own modules may be imported by path, as a user's are."""
+    file = getattr(sys.modules.get(strategy.__module__), "__file__", None)
+    return bool(file and Path(file).resolve().is_relative_to(Path(strategies.__file__).resolve().parent))
 
 
 def _check_averaging(job: Job) -> None:
