@@ -7,7 +7,7 @@ replay memory. The other half's base is in `strategies/base.py`.
 
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
@@ -19,7 +19,8 @@ from hero_flwr import seeds
 from hero_flwr.carriers import Carriers, Parcel, parcels
 from hero_flwr.config import Config, Settings
 from hero_flwr.datasets import Inputs
-from hero_flwr.errors import RunError
+from hero_flwr.errors import InputError, RunError
+from hero_flwr.methods.base import PrivacyBounds
 from hero_flwr.models import Model, ModelSpec, build
 from hero_flwr.models.frozen import backbone_facts
 from hero_flwr.models.state import layout
@@ -27,10 +28,13 @@ from hero_flwr.training import loop
 from hero_flwr.training.assays import Assays
 from hero_flwr.training.data import Batch, Shard
 from hero_flwr.training.fast_layers import fast_layers
+from hero_flwr.training.features import mean_features
 from hero_flwr.training.herding import herding_order
 from hero_flwr.training.losses import Columns
 from hero_flwr.training.memory import MemoryContext, ReplayMemory
 from hero_flwr.training.optimizers import Optimizer, learning_rate, make_optimizer
+from hero_flwr.training.prototypes import ClassMeans
+from hero_flwr.training.record_privacy import RecordPrivacy
 from hero_flwr.training.vectors import trainable_parameters
 
 S = TypeVar("S", bound=Settings)
@@ -59,6 +63,7 @@ class ClientContext:
     load_shard: Callable[[], Shard]
     stayed: int = 0
     """How many stages so far brought this client no new task."""
+    record_privacy: RecordPrivacy | None = None
 
 
 class Client(NumPyClient, Generic[S]):
@@ -82,6 +87,8 @@ class Client(NumPyClient, Generic[S]):
     """True if the method chooses the memory's samples itself, so that `train.replay_policy` is refused."""
     keeps_replay_budget: ClassVar[bool] = True
     """False if the method's memory may outgrow the client's budget, so that `train.replay_bytes` is refused."""
+    privacy_bounds: ClassVar[PrivacyBounds | None] = None
+    """The units of [differential privacy](privacy.md#your-own-method) that can bound it. No subclass inherits this."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -171,9 +178,12 @@ class Client(NumPyClient, Generic[S]):
 
     def on_pretrain(self, carriers: Parcel) -> Carriers:
         """Train the private model alone before round 1, for `train.pretrain_epochs`."""
-        batches = self.batches(self.shard, self.config.train.pretrain_epochs)
+        epochs, loss = self.config.train.pretrain_epochs, partial(Client.loss, self)
         optimizer = make_optimizer(self.model.parameters(), self.config.train, self.config.train.lr)
-        self.metrics["loss"] = loop.descend([self.model], batches, lambda batch: Client.loss(self, batch), optimizer)
+        if private := self._context.record_privacy:
+            private.descend([self.model], self.shard, epochs, loss, optimizer)
+        else:
+            self.metrics["loss"] = loop.descend([self.model], self.batches(self.shard, epochs), loss, optimizer)
         return {}
 
     # What hooks can use.
@@ -236,13 +246,19 @@ class Client(NumPyClient, Generic[S]):
         return self.rng("batches")
 
     def batches(self, data: Shard, epochs: int) -> Iterator[Batch]:
+        if self.protects_records:
+            raise self._unbounded("reads batches without noise. Train through `descend`")
         for _ in range(epochs if len(data) else 0):
             yield from data.epoch(self.config.train, self._batch_rng)
 
     def descend(self, data: Shard, epochs: int, loss: Callable[[Batch], Tensor] | None = None) -> None:
         """Train `trainable()` on `data`, with `self.loss` unless another is given."""
         self.examples = len(data)
-        if len(data):
+        if private := self._context.record_privacy:
+            if data is not self.shard:
+                raise self._unbounded("trains on other data than its shard")
+            private.descend(self.trainable(), data, epochs, loss or self.loss, self.optimizer(), self.before_step)
+        elif len(data):
             train, modules = self.config.train, self.trainable()
             scales_alike = train.optimizer != "adam" or not train.weight_decay  # as unused taps must decay
             with fast_layers(modules, crop=self.crops_kernels and scales_alike):
@@ -250,6 +266,31 @@ class Client(NumPyClient, Generic[S]):
                 self.metrics["loss"] = loop.descend(
                     modules, batches, loss or self.loss, self.optimizer(), self.before_step, capturable
                 )
+
+    @property
+    def protects_records(self) -> bool:
+        """Whether `descend` is DP-SGD. Then `loss` gets one sample at a time, and must keep nothing of it."""
+        return self._context.record_privacy is not None
+
+    def class_means(self, logits: bool = False) -> tuple[Tensor, Tensor]:
+        """The classes of `training_data` and their mean features or logits, in evaluation mode.
+
+        Where records are protected, both have noise.
+        """
+        model, classes = self.model, self.inputs.classes
+        if private := self._context.record_privacy:
+            network, width = (model, classes) if logits else (model.features, model.width)
+            return private.class_means(model, network, self.shard, sorted(self.task_classes), width)
+        if not logits:
+            return mean_features(model, self.training_data(), classes)
+        means = ClassMeans(classes, classes, self.device)
+        with torch.no_grad():
+            for batch in self.training_data().in_order():
+                means.add(model.eval()(batch.x), batch.y)
+        return means.result()
+
+    def _unbounded(self, reason: str) -> InputError:
+        return InputError(f"privacy.unit=record cannot bound {type(self).__name__}, because it {reason}.").shareable()
 
     # Flower's interface. Array names travel beside the list, under the key `carriers`.
 

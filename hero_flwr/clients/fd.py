@@ -28,10 +28,11 @@ class FDClient(Client[FDSettings]):
 
     def loss(self, batch: Batch) -> Tensor:
         logits = self.model(batch.x)
-        self.means.add(logits, batch.y)
+        if not self.protects_records:
+            self.means.add(logits, batch.y)
         distillation = masked_soft_cross_entropy(logits, self.targets[batch.y], self.known[batch.y])
         return self.columns.cross_entropy(logits, batch.y) + self.settings.lam * distillation
 
     def send(self) -> Carriers:
-        classes, rows = self.means.result()
+        classes, rows = self.class_means(logits=True) if self.protects_records else self.means.result()
         return {"logits": Logits.of(classes, rows * self.columns.mask, self.columns.mask.expand_as(rows))}

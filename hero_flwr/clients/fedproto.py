@@ -32,7 +32,8 @@ class FedProtoClient(Client[FedProtoSettings]):
 
     def loss(self, batch: Batch) -> Tensor:
         features = self.model.features(batch.x)
-        self.means.add(features, batch.y)
+        if not self.protects_records:
+            self.means.add(features, batch.y)
         targets = self.targets.index_select(0, batch.y)
         if self.needs_mask:
             pull = masked_squared_error(features, targets, self.known.index_select(0, batch.y))
@@ -41,7 +42,7 @@ class FedProtoClient(Client[FedProtoSettings]):
         return self.columns.cross_entropy(self.model.head(features), batch.y).add(pull, alpha=self.settings.lam)
 
     def send(self) -> Carriers:
-        classes, rows = self.means.result()
+        classes, rows = self.class_means() if self.protects_records else self.means.result()
         carriers: dict[str, Carrier] = {"prototypes": Prototypes.of(classes, rows)}
         if self.settings.weighting == "counts":
             carriers["counts"] = Arrays.of(counts=torch.bincount(self.training_data().y)[classes])

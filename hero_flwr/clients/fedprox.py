@@ -22,11 +22,12 @@ class FedProxClient(FedAvgClient[FedProxSettings]):
 
     def receive(self, carriers: Parcel) -> None:
         super().receive(carriers)
-        self.anchors = [(parameter, parameter.detach().clone()) for parameter in self.model.parameters()]
+        self.anchors = [parameter.detach().clone() for parameter in self.model.parameters()]
 
     def loss(self, batch: Batch) -> Tensor:
         return super().loss(batch) + self.penalty()
 
     def penalty(self) -> Tensor:
-        squares = [(parameter - anchor).square().sum() for parameter, anchor in self.anchors]
+        pairs = zip(self.model.parameters(), self.anchors, strict=True)
+        squares = [(parameter - anchor).square().sum() for parameter, anchor in pairs]
         return self.settings.mu / 2 * torch.stack(squares).sum()

@@ -7,9 +7,8 @@ The server's half is in `strategies/fedtgp.py`.
 
 from hero_flwr.carriers import Carriers, Prototypes
 from hero_flwr.clients.fedproto import FedProtoClient
-from hero_flwr.training.features import mean_features
 
 
 class FedTGPClient(FedProtoClient):
     def send(self) -> Carriers:
-        return {"prototypes": Prototypes.of(*mean_features(self.model, self.training_data(), self.inputs.classes))}
+        return {"prototypes": Prototypes.of(*self.class_means())}

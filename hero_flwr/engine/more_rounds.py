@@ -38,6 +38,11 @@ def allow_more_rounds(experiment: Experiment, folder: Path, check: Callable[[], 
     if stream.plan.stages != 1:
         return None
     require_same(folder, replace(experiment, config=shorter))
+    if config.privacy.epsilon:
+        raise InputError(
+            f"The run in {folder} has spent its privacy.epsilon, so stream.rounds cannot be raised. Start a new run "
+            f"from it, with --from and a new --out, and its ε will cover both. {FRESH}"
+        )
     if config.train.has_replay or follows_tasks(method):
         cause = "filled its replay memory" if config.train.has_replay else f"let {method.name} close its task"
         raise InputError(

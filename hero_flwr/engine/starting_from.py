@@ -7,6 +7,7 @@ from typing import Any
 from hero_flwr import datasets, files, integrity, lookup, streams, trees
 from hero_flwr.config import DatasetSettings, validate
 from hero_flwr.config.identity import identity
+from hero_flwr.config.privacy import PrivacySettings
 from hero_flwr.datasets import Dataset, preprocessing
 from hero_flwr.datasets.preprocessing import Preprocessing
 from hero_flwr.engine.common.folder import FRESH, is_stored
@@ -57,6 +58,7 @@ def _origin(experiment: Experiment, folder: Path) -> Origin:
             f"{folder} ran {then}, and {now} cannot use its state. Set method.name={then}, or export that run and "
             "name its weights as model.weights."
         )
+    _require_same_privacy(experiment.config.privacy, validate(PrivacySettings, config.get("privacy", {})), folder)
     stream, saved = streams.load(folder / "stream"), trees.peek(checkpoint_file(folder), ["round", "ledger"])
     used, names = Preprocessing.read(folder / preprocessing.FILE), record.get("client_names")
     if used is None and not record["own_data"]:
@@ -79,6 +81,14 @@ def _origin(experiment: Experiment, folder: Path) -> Origin:
         clients={new: (old, saved["ledger"]["versions"].get(old, 0)) for new, old in pairs.items()},
         preprocessing=used,
     )
+
+
+def _require_same_privacy(now: PrivacySettings, then: PrivacySettings, folder: Path) -> None:
+    if now.is_differential and (not then.is_differential or then.unit != now.unit):
+        raise InputError(
+            f"{folder} did not run under privacy.unit={now.unit}, so no ε would cover what its models hold. If its "
+            "data was public, export that run and name its weights as model.weights."
+        )
 
 
 def _earlier_data(config: dict[str, Any], stream: streams.Stream) -> Dataset:

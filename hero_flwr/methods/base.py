@@ -7,6 +7,7 @@ from typing import Any, Literal, cast
 
 from hero_flwr import lookup
 from hero_flwr.config import Config, Settings
+from hero_flwr.config.privacy import Unit
 from hero_flwr.errors import InputError
 
 Need = Literal["same_model", "same_head", "same_features", "batch_norm", "images", "graphs", "frozen_vit"]
@@ -33,6 +34,22 @@ class Assumptions:
     personalization: bool = False
     server_information: str = ""
     """What the server learns about clients besides model weights."""
+
+
+@dataclass(frozen=True)
+class PrivacyBounds:
+    """A client class's promise that differential privacy can bound what it sends (docs/privacy.md).
+
+    It stands in the class's own body as `privacy_bounds`, and no subclass inherits it.
+    """
+
+    units: Sequence[Unit] = ()
+    class_rows: int = 0
+    """How many carriers of class rows, such as prototypes or logits, it sends in a round."""
+    public: Sequence[str] = ()
+    """The carriers that depend on no sample, and so leave as they are."""
+    reason: str = ""
+    """Why the other units cannot be bounded, as a clause that follows "because"."""
 
 
 @dataclass(frozen=True, kw_only=True)

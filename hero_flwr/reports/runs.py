@@ -17,7 +17,7 @@ from hero_flwr.config.evaluation import metric_name
 from hero_flwr.config.reading import flatten
 from hero_flwr.config.sections import UNEVEN
 from hero_flwr.errors import InputError
-from hero_flwr.reports import class_metrics, conditions, further_scores, metrics
+from hero_flwr.reports import class_metrics, conditions, further_scores, metrics, privacy
 
 _SOURCES = ("scores.csv", "traffic.csv", "timing.csv", "wire.csv", "config.yaml", "method.yaml", "run.json")
 _ADDED_LOGS = {
@@ -106,6 +106,16 @@ class Run:
     @cached_property
     def progress(self) -> pd.DataFrame:
         return further_scores.progress(self)
+
+    @cached_property
+    def epsilons(self) -> pd.Series:
+        """Each client's ε at the run's end. Empty without differential privacy."""
+        return privacy.epsilons(self)
+
+    @cached_property
+    def privacy_notes(self) -> list[str]:
+        """Sentences on what ε protects, and on what lies outside it."""
+        return privacy.notes(self)
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -239,6 +249,7 @@ class Run:
             row["conditions"] = label
         if budget := config["train"].get("replay_bytes"):
             row["replay_budget_bytes"] = budget
+        row |= privacy.columns(self)
         return {key: None if isinstance(value, float) and math.isnan(value) else value for key, value in row.items()}
 
     @cached_property

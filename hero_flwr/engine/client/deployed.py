@@ -13,7 +13,7 @@ from flwr.app import RecordDict
 from hero_flwr import files
 from hero_flwr.carriers import Statistics, records
 from hero_flwr.datasets import pooling
-from hero_flwr.engine.client import admission, answering, disclosure, own_site, secure_sum
+from hero_flwr.engine.client import admission, answering, disclosure, own_site, secure_sum, site_privacy
 from hero_flwr.engine.client.site import Site
 from hero_flwr.engine.client.site_file import Allow, SiteFile, read_site_file
 from hero_flwr.engine.common import ledger
@@ -32,8 +32,9 @@ def reply_to(content: RecordDict, folder: Path, path: Path, arrival: answering.A
             reply = answering.spare()
         else:
             job = _admitted(folder, path.parent, file.allow.model_dump_json())
+            site_privacy.require_private(job.config, file.allow)
             with job.pinned():
-                reply = _reply(content, job, file, arrival, started)
+                reply = _reply(content, job, file, path.parent, arrival, started)
                 if job.config.mods or records.read_header(content).get("exchange") not in secure_sum.HANDLERS:
                     disclosure.require_allowed_kinds(reply, file.allow)
     except Exception as error:
@@ -48,7 +49,7 @@ def reply_to(content: RecordDict, folder: Path, path: Path, arrival: answering.A
 
 
 def _reply(
-    content: RecordDict, job: Job, file: SiteFile, arrival: answering.Arrival | None, started: float
+    content: RecordDict, job: Job, file: SiteFile, kit: Path, arrival: answering.Arrival | None, started: float
 ) -> RecordDict:
     request, least = parse(Request, records.read_header(content)), file.allow.min_group
     require_device(job.config.engine)
@@ -64,10 +65,10 @@ def _reply(
         _resident.clear()
         path = own_site.agreement_file(job, file)
         request.agreed.write(path) if request.agreed else path.unlink(missing_ok=True)
-    key = (job.folder, file.model_dump_json(exclude={"allow"}))
+    key = (job.folder, kit, file.model_dump_json(exclude={"allow"}))
     if key not in _resident:
         _resident.clear()
-        _resident[key] = own_site.open_site(job, file)
+        _resident[key] = replace(own_site.open_site(job, file), kit=kit)
     if _resident[key].allow != file.allow:
         _resident[key] = replace(_resident[key], allow=file.allow)
     site = _resident[key]
@@ -79,7 +80,7 @@ def _reply(
     return answering.with_usage(reply, started)
 
 
-_resident: dict[tuple[Path, str], Site] = {}
+_resident: dict[tuple[Path, Path, str], Site] = {}
 
 
 @lru_cache(maxsize=1)

@@ -17,17 +17,23 @@ from hero_flwr.streams import ClientStream
 from hero_flwr.training import memory_rows
 
 
-def earlier_state(job: Job, stream: ClientStream, state_root: Path, whole: bool) -> dict[str, Any]:
+def earlier_version(job: Job, client: int, state_root: Path) -> tuple[Path, int]:
     """It is beside the site's new state or, where the sites share a dataset, perhaps in the earlier run's folder."""
     assert job.origin
-    origin, classes = job.origin, len(stream.plan.class_names)
-    client, version = origin.clients[stream.client]
+    origin = job.origin
+    client, version = origin.clients[client]
     roots = [state_root] if job.own_data else [state_root, Path(origin.folder) / "state"]
     folders = (state_folder(root, origin.id, client) for root in roots)
     folder = next((folder for folder in folders if (folder / f"{version}.json").is_file()), None)
     if folder is None:
         raise RunError(f"it has no saved state of the earlier run, {origin.id}. Restore its state folder").shareable()
-    saved, positions = ClientState(folder, version), class_positions(origin.classes, stream.plan.class_names)
+    return folder, version
+
+
+def earlier_state(job: Job, stream: ClientStream, state_root: Path, whole: bool) -> dict[str, Any]:
+    assert job.origin
+    saved, classes = ClientState(*earlier_version(job, stream.client, state_root)), len(stream.plan.class_names)
+    positions = class_positions(job.origin.classes, stream.plan.class_names)
     state: dict[str, Any] = {}
     names = [name for name in saved if not name.startswith("cached/")]
     for name in names:

@@ -13,6 +13,8 @@ from hero_flwr.engine.common.protocol import Request
 
 if TYPE_CHECKING:
     from hero_flwr.engine.client.site import Site
+    from hero_flwr.training.private_draws import Draws
+    from hero_flwr.training.record_privacy import RecordPrivacy
 
 STEPS = "steps/"
 """What the names of the steps' entries in a client's state start with."""
@@ -30,6 +32,9 @@ class Passage:
     """For diagnostics.csv."""
     costs: dict[str, float] = field(default_factory=dict)
     """For costs.csv."""
+    draws: "Draws | None" = None
+    record_privacy: "RecordPrivacy | None" = None
+    """`privacy.begin` sets these two."""
 
     @property
     def config(self) -> Config:

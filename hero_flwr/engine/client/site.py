@@ -10,7 +10,7 @@ from typing import Any
 from hero_flwr import files, lookup, seeds
 from hero_flwr.carriers import Parcel, parcels
 from hero_flwr.clients.base import Client, ClientContext
-from hero_flwr.engine.client import attacks, coding, secure_sum
+from hero_flwr.engine.client import attacks, coding, privacy, secure_sum
 from hero_flwr.engine.client.assay_scores import AssayScores, scores_local_model
 from hero_flwr.engine.client.cache import Cache
 from hero_flwr.engine.client.earlier_state import earlier_state
@@ -35,6 +35,7 @@ from hero_flwr.streams import ClientStream, RawShard
 from hero_flwr.training import flops
 from hero_flwr.training.data import Normalize, Shard
 from hero_flwr.training.graph_data import GraphShard
+from hero_flwr.training.record_privacy import RecordPrivacy
 from hero_flwr.training.runtime import choose_device, reproducible
 
 _model_facts: dict[Any, ModelFacts] = {}
@@ -57,6 +58,8 @@ class Site:
     """A digest of the initial weights that the site's own file names."""
     allow: Allow = field(default_factory=Allow)
     """A deployed site's policy."""
+    kit: Path | None = None
+    """A deployed site's folder, which holds its count of ε. With it, privacy noise comes from a secret."""
 
     @property
     def client(self) -> int:
@@ -87,6 +90,7 @@ class Site:
 
     def describe(self) -> Description:
         require_fitting_metrics(self)
+        privacy.require_possible(self)
         return self._description()
 
     def _description(self) -> Description:
@@ -95,6 +99,7 @@ class Site:
             request = Request(exchange="describe")
             with self.method_client(request, ClientState(self.state_folder, 0)) as client:
                 facts = client.describe() | self._form_facts(client)
+                privacy.require_fitting_models(self, client)
             shapes = facts.pop("shapes")
             head = {name: shape for name, shape in shapes.items() if name.startswith("head.")}
             name = lookup.portable(self.model.name)
@@ -126,6 +131,7 @@ class Site:
         state = ClientState(self.state_folder, request.load, self.cache)
         if request.exchange == INHERIT and request.save is not None:
             state.update(earlier_state(self.job, self.stream, self.state_root, request.whole_state))
+            privacy.inherit(self, state)
             return Answer(state=state.save(request.save, self.durable)), Parcel()
         global_model, passage, assays = (
             split_off_global_model(carriers),
@@ -166,10 +172,12 @@ class Site:
         passage.received = carriers
         return carriers
 
-    def _work(self, passage: Passage, assays: AssayScores) -> Parcel:
+    def _work(self, passage: Passage, assays: AssayScores, rehearsal: bool = False) -> Parcel:
         """The method's own part of a message that may change the state."""
         request, carriers, reply = passage.request, self._opened(passage), Parcel()
-        with self.method_client(request, passage.state, "end" if request.end_task else "") as client:
+        privacy.begin(passage, rehearsal)
+        purpose = "end" if request.end_task else ""
+        with self.method_client(request, passage.state, purpose, passage.record_privacy) as client:
             if request.begin_task:
                 client.begin_task()
             if request.end_task:
@@ -197,12 +205,16 @@ class Site:
             plain = replace(self, job=replace(self.job, config=config.model_copy(update={"engine": engine})))
             state = ClientState(self.state_folder, passage.request.load, self.cache)
             with flops.counting() as count:
-                plain._work(Passage(plain, passage.request, state, carriers), AssayScores())
+                plain._work(Passage(plain, passage.request, state, carriers), AssayScores(), rehearsal=True)
             passage.costs["flops"] = count.total
 
     @contextmanager
     def method_client(
-        self, request: Request, state: MutableMapping[str, Any], purpose: str = ""
+        self,
+        request: Request,
+        state: MutableMapping[str, Any],
+        purpose: str = "",
+        record_privacy: RecordPrivacy | None = None,
     ) -> Iterator[Client[Any]]:
         """The method's client, under the seeds of this request."""
         if request.backbone and request.backbone != (model := self._description().model).backbone:
@@ -230,6 +242,7 @@ class Site:
             seed=seed,
             load_shard=lambda: attacks.mislabelled(self, self.shard("train", task, None), task),
             stayed=request.stage - plan.position(self.client, request.stage),
+            record_privacy=record_privacy,
         )
         with reproducible(seed, config.engine):
             yield self.job.method.client_class()(context)

@@ -7,6 +7,7 @@ from pydantic import field_validator
 
 from hero_flwr.carriers.kinds import KINDS
 from hero_flwr.config import DatasetSettings, Settings, setting, validate
+from hero_flwr.config.privacy import DELTA, Unit
 from hero_flwr.config.reading import nest, read
 from hero_flwr.errors import InputError, suggest
 
@@ -21,6 +22,13 @@ class Allow(Settings):
     class_counts: bool = setting(
         False,
         "Send counts by class of its own data, if the run names a [metric](evaluation.md) that needs them.",
+    )
+    epsilon: float | None = setting(
+        None, "The most [ε](privacy.md#at-a-site) over all runs. It refuses runs without differential privacy.", gt=0
+    )
+    delta: float = setting(DELTA, "The δ at which the site counts its ε.", ge=1e-12, le=0.1)
+    privacy_unit: Unit = setting(
+        "record", "What `epsilon` protects. `record` also admits runs that protect the client."
     )
     error_text: bool = setting(False, "Send the server an error's whole text, which may quote the data.")
 
