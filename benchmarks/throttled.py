@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from federation import Federation, namespaces
 from support import pairs
 
-UP, DOWN = [4, 8], [16, 16]
+UP, DOWN = [0.5, 1], [2, 2]
 """Each site's Mbit/s."""
 KEYS = {"model.name": "cnn", "stream.tasks": 1, "stream.clients": 2, "stream.rounds": 4, "stream.train_per_class": 10}
 KEYS |= {"train.epochs": 1, "network.up_mbps": UP, "network.down_mbps": DOWN}
