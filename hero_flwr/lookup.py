@@ -36,6 +36,8 @@ def anchored(name: str) -> str:
         return name
     module, _, attribute = name.rpartition(":")
     file = source_file(name)
+    if file is None and module.startswith("hero_flwr."):  # in the library's checkout, it would pass for a user's file
+        return name
     if file is None and Path(f"{module}.py").is_file():
         file = Path(f"{module}.py")
     if file is None and module not in sys.modules and Path(f"{module.replace('.', '/')}.py").is_file():

@@ -57,6 +57,19 @@ class Result:
     def traffic(self) -> "pd.DataFrame":
         return self.table("traffic")
 
+    @property
+    def epsilons(self) -> "pd.Series":
+        """Each client's ε under [differential privacy](privacy.md). `privacy_notes` says what lies outside it."""
+        from hero_flwr.reports.runs import Run
+
+        return Run(self.folder).epsilons
+
+    @property
+    def privacy_notes(self) -> list[str]:
+        from hero_flwr.reports.runs import Run
+
+        return Run(self.folder).privacy_notes
+
     def table(self, name: str) -> "pd.DataFrame":
         """One of the run's CSV files, such as `timing` or `diagnostics`."""
         from hero_flwr.reports.runs import Run

@@ -94,15 +94,14 @@ def stream(out: Annotated[Path, typer.Option(help="The stream's folder.")], argu
     config, keys = split(arguments)
     made = api.stream(config, out=out, **keys)
     audit, plan = made.audit, made.plan
+    shares = ("h_stat", "psi_pair", "psi_ref", "psi_stage", "noisy_share", "blurred_share", "absent_share")
+    counts = ["repairs", "smallest_shard", "largest_shard", "empty_shards", "skipped_shards", "stages"]
+    counts += ["late_clients", "leaving_clients", "missed_shards"]
     rows = [
         *[("scenario", made.settings.scenario), ("clients", plan.clients), ("tasks", len(plan.tasks))],
         *((f"{split} samples", count) for split, count in audit["samples"].items()),
-        *((key, f"{audit[key]:.4f}") for key in ("h_stat", "psi_pair", "psi_ref", "psi_stage") if key in audit),
-        *(
-            (key.replace("_", " "), audit[key])
-            for key in ("repairs", "smallest_shard", "largest_shard", "empty_shards", "skipped_shards", "stages")
-            if key in audit
-        ),
+        *((key, f"{audit[key]:.4f}") for key in shares if key in audit),
+        *((key.replace("_", " "), audit[key]) for key in counts if key in audit),
         ("hash", made.hash),
     ]
     print_table(["Audit", ""], rows, numbers_from=1)

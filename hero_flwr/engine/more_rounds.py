@@ -35,7 +35,7 @@ def allow_more_rounds(experiment: Experiment, folder: Path, check: Callable[[], 
     if config.stream.rounds <= rounds or differences(then, identity(shorter.model_dump()), method):
         return None
     stream = streams.load(folder / "stream")
-    if stream.plan.stages != 1:
+    if stream.plan.stages != 1 or stream.plan.presence:
         return None
     require_same(folder, replace(experiment, config=shorter))
     if config.privacy.epsilon:

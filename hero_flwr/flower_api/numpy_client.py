@@ -129,6 +129,11 @@ class WeightsClient(NumPyClient):
                 f"{on[0]}.* needs hero_flwr's own messages, and Flower's contract carries plain weights. Unset it, "
                 "or use hero_flwr.flower.apps or hero_flwr.flower.strategy."
             )
+        if self._plan.presence:
+            raise InputError(
+                "stream.join_late and stream.leave_early choose who trains, and here Flower's strategy does that. "
+                "Unset them, or use hero_flwr.flower.apps or hero_flwr.flower.strategy."
+            )
         if site.job.config.train.pretrain_epochs:
             raise self._refusal("train.pretrain_epochs adds an exchange")
         with self._setup.pinned():

@@ -6,6 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from hero_flwr.config.sections import UNRELIABLE
 from hero_flwr.reports import conditions, formats, htfl_tables, runs, values
 from hero_flwr.reports.entries import Entry
 from hero_flwr.reports.studies import Family
@@ -26,6 +27,8 @@ def matches(entry: Entry, block: Mapping[str, Any]) -> bool:
     if entry.run is None or entry.is_external or re.sub("[^a-z0-9]", "", entry.data.lower()) != block["data"]:
         return False
     if entry.keys.get("train.replay_bytes") or conditions.of(entry.keys):
+        return False
+    if any(entry.keys.get(f"stream.{key}") for key in UNRELIABLE):
         return False
     if entry.keys["train.replay"] and entry.keys["method.name"] not in known["may_replay"]:
         return False

@@ -15,7 +15,7 @@ import yaml
 from hero_flwr import __version__, files, integrity, lookup
 from hero_flwr.config.evaluation import metric_name
 from hero_flwr.config.reading import flatten
-from hero_flwr.config.sections import UNEVEN
+from hero_flwr.config.sections import UNEVEN, UNRELIABLE
 from hero_flwr.errors import InputError
 from hero_flwr.reports import class_metrics, conditions, further_scores, metrics, privacy
 
@@ -225,7 +225,7 @@ class Run:
             **self._other_splits(),
             "model": models and "+".join(map(lookup.portable, [models] if isinstance(models, str) else models)),
             **{key: stream["stream"][key] for key in ("partition", "tasks", "clients", "participation", "rounds")},
-            **{key: value for key, value in stream["stream"].items() if key in UNEVEN},
+            **{key: value for key, value in stream["stream"].items() if key in (*UNEVEN, *UNRELIABLE)},
             "replay": config["train"]["replay"],
             "replay_method": self.method.get("replay_method", False),
             **(dict.fromkeys(self._bytes()) if self.is_external else self._bytes()),

@@ -9,8 +9,6 @@ The client's half is in `clients/fedweit.py`. The mathematics is in `methods/fed
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from hero_flwr.carriers import Carriers, Reply, Sparse
 from hero_flwr.carriers.model_state import as_array
 from hero_flwr.errors import InputError
@@ -51,15 +49,7 @@ class FedWeIT(Strategy[FedWeITSettings]):
         return self._forms[exchange]
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        means, sent = {}, {}
-        for name, initial in self._initial.items():
-            total, senders = np.zeros(initial.shape), np.zeros(len(initial))
-            for reply in replies:
-                units, rows = reply["base"].parts(name)
-                total[units] += rows
-                senders[units] += 1
-            means[name], sent[name] = (total.T / senders.clip(min=1)).T.astype(initial.dtype), senders > 0
-        self.base = Sparse.of(means, sent)
+        self.base = Sparse.mean([reply["base"] for reply in replies])
         self.learners |= {reply.client for reply in replies}
 
     def end_stage(self) -> None:

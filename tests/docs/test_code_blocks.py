@@ -30,6 +30,7 @@ from hero_flwr.config.reading import SWEEP_SECTIONS, gather, nest, read
 from hero_flwr.engine.client.site_file import SiteFile
 from hero_flwr.engine.experiment import resolve_method
 from hero_flwr.errors import InputError
+from hero_flwr.reports import layout
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
@@ -78,6 +79,9 @@ def check_command(words):
 
 
 def check_yaml(file):
+    if file.name == "paper.yaml":
+        layout.read(file)
+        return
     keys = read(file)
     if file.name == "site.yaml":
         validate(SiteFile, {"name": "north", "client": 0, "server": "localhost:9092", **nest(keys)})

@@ -89,10 +89,7 @@ def _withhold_rows(
 def _small_classes(site: "Site", request: Request, states: Sequence[Mapping[str, Any]], least: int) -> list[int]:
     """Those with too few samples in any shard that the site has trained on, or in its replay memory."""
     stream, small = site.stream, set()
-    groups = [
-        stream.dataset.y[stream.shards["train"].of(site.client, task)]
-        for task in stream.plan.met(site.client, request.stage)
-    ]
+    groups = [stream.labels("train", task) for task in stream.plan.met(site.client, request.stage)]
     groups += [distinct_labels(state["memory"]) for state in states if "memory" in state]
     for labels in groups:
         counts = np.bincount(labels) if labels.ndim == 1 else (labels == 1).sum(axis=0)
