@@ -103,7 +103,7 @@ def csv(table: Table) -> bytes:
 
 
 def latex(table: Table) -> str:
-    """A float that needs booktabs and graphicx, and shrinks to the line's width if it must."""
+    """A float that needs booktabs and graphicx, and shrinks to the line if it must. Its notes stand below."""
     texts, numbers = table.texts(), table.numeric
     wordy = [max(len(row[i][0]) for row in texts) > _LONG_TEXT and i > 0 for i in range(len(table.heads))]
     kinds = [
@@ -128,7 +128,7 @@ def latex(table: Table) -> str:
         [
             r"\begin{table}[htbp]",
             r"\centering\small\setlength{\tabcolsep}{5pt}",
-            rf"\caption{{{latex_text(f'{table.caption} {table.legend}')}}}",
+            rf"\caption{{{latex_text(table.caption)}}}",
             rf"\label{{tab:{table.name}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{''.join(kinds)}}}",
@@ -136,6 +136,7 @@ def latex(table: Table) -> str:
             *lines,
             r"\bottomrule",
             r"\end{tabular}}",
+            *[rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {latex_text(table.legend)}}}"] * bool(table.legend),
             "\\end{table}\n",
         ]
     )
@@ -149,7 +150,7 @@ def latex_document(tables: Sequence[Table]) -> str:
 
 def _figure(text: str, best: bool) -> str:
     """The mean stands out, and what qualifies it is set small."""
-    mean, _, rest = text.partition(" ")
+    mean, _, rest = (text, "", "") if text[:1].isalpha() else text.partition(" ")
     mean = rf"\textbf{{\boldmath {latex_text(mean)}}}" if best else latex_text(mean)
     return rf"{mean}\,{{\scriptsize {latex_text(rest.replace('± ', '±'))}}}" if rest else mean
 

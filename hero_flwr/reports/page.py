@@ -26,14 +26,14 @@ th.n { white-space: normal } th { vertical-align: bottom }
 figure { display: inline-block; margin: .5rem 1rem .5rem 0; vertical-align: top }
 img { max-width: 100%; zoom: .72 }
 details { border-top: 1px solid #d8dde5; padding: .6rem 0 } summary { font-weight: 600; cursor: pointer }
-h2 { margin-top: 2.4rem } nav a { margin-right: 1rem } .files { font-size: 13px; white-space: nowrap }
+h2 { margin-top: 2.4rem } nav a { margin-right: 1rem } .files { font-size: 13px; display: inline-block }
 .caption { margin: 1.8rem 0 0; font-weight: 600 } table + .note { margin-top: 0; font-size: 13px }
 .results { font-size: 13px } .results td, .results th { padding: .25rem .5rem } .results .above { text-align: center }
 .wide { display: block; margin: 1.6rem 0 } .wide img { zoom: .6; max-height: none }
 .results .group { font-style: italic; font-weight: 400; padding-top: .6rem } .ours { background: #eef4fc }
 .opening { display: flex; flex-wrap: wrap; gap: 0 2.5rem } .opening > div { flex: 1 1 560px; min-width: 0 }
 .opening figure { flex: 0 1 min-content; max-width: 100% } .opening img { max-width: calc(min(1240px, 92vw) / .6) }
-figcaption { font-size: 13px } .opening .files { white-space: normal }
+figcaption { font-size: 13px } .note { overflow-wrap: anywhere }
 </style></head><body>
 <h1>hero_flwr report</h1>
 """

@@ -27,7 +27,7 @@ from hero_flwr.reports.values import Value
 
 DEFAULT_TARGET = 0.9
 """Of the best final score."""
-MOST_METHODS, MOST_LINES = 6, 36
+MOST_METHODS, MOST_LINES = 6, 24
 _SPENT = {
     "round": Head("Rounds", direction=LOWER, digits=1),
     "bytes_up": Head("Upload", direction=LOWER, unit="B"),
@@ -72,7 +72,7 @@ class Comparison:
 
 
 def comparisons(family: Family) -> list[Comparison]:
-    """Without conditions, each column stands alone."""
+    """Without conditions, each column stands alone. The columns with the fewest come first."""
 
     def place(column: Column) -> object:
         keys = column.study.agreed
@@ -81,6 +81,8 @@ def comparisons(family: Family) -> list[Comparison]:
 
     found = []
     for same in group(family.featured, place).values():
+        least = min(len(conditions.of(column.study.agreed)) for column in same)
+        same.sort(key=lambda column: len(conditions.of(column.study.agreed)) > least)
         has_conditions = any(conditions.of(column.study.agreed) for column in same)
         found += [Comparison(same)] if has_conditions else [Comparison([column]) for column in same]
     return found

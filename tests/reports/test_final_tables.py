@@ -2,6 +2,7 @@ import shutil
 import subprocess
 
 import pytest
+from support import QUICK
 
 import hero_flwr
 from hero_flwr import files
@@ -155,3 +156,15 @@ def test_the_latex_compiles_with_groups_and_any_names(paper, tmp_path):
     assert "Overfull" not in done.stdout
     assert r"DER++ (ours) & \textbf{\boldmath 60.5}" in (tmp_path / "report/tables/digits-results.tex").read_text()
     assert "[50%] &lt;b&gt;&amp;_#" in (tmp_path / "report" / "report.html").read_text()
+
+
+def test_a_users_metric_is_a_column_and_points_its_own_way(tmp_path):
+    def errors(y_true, y_pred):
+        return float((y_true != y_pred).mean())
+
+    errors.lower_is_better = True
+    keys = QUICK | {"eval.metrics": [errors]}
+    found = [hero_flwr.run(keys, method=name, out=tmp_path / name)["errors"] for name in ("local", "fedavg")]
+    table = hero_flwr.tables(tmp_path, tables={"columns": "errors"})["digits-results"]
+    assert table["errors"].tolist() == found
+    assert table["errors mark"].tolist() == ["best" * (value == min(found)) for value in found]
