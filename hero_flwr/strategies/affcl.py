@@ -6,7 +6,7 @@ the teacher in the next stage.
 The client's half is in `clients/affcl.py`. The mathematics is in `methods/affcl/flow.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hero_flwr.carriers import Arrays, Carrier, Carriers, Reply, Weights
 from hero_flwr.errors import InputError
@@ -36,6 +36,9 @@ class AFFCL(DistillationFedAvg[AFFCLSettings]):
 
     def expected(self, exchange: str) -> Carriers:
         return {**super().expected(exchange), "flow": self.flow}
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {**super().summed(exchange), "flow": self._weighting}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         super().aggregate(replies)

@@ -101,6 +101,18 @@ class Strategy(FlowerStrategy, Generic[S]):
         Replies are checked as they arrive, in any order, so this must change no state and draw nothing.
         """
 
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        """For `privacy.secure_sum`: the rule by which each carrier of the replies is summed (docs/secure-sum.md).
+
+        A rule is `examples` or `equal` for a mean, `carrier/array` for a mean with that weight, `total` or `withheld`.
+        Each reply then holds the mean of all. A subclass that reads replies in its own way must define this again.
+        """
+        return {}
+
+    def needs_each_reply(self) -> str:
+        """Why no sum of the replies is enough, if so. It completes the refusal of `privacy.secure_sum`: "since ..."."""
+        return ""
+
     def state_growth(self, model: int) -> tuple[int, int]:
         """About how many bytes of state the server, and each client, will hold beyond what `setup` has made.
 

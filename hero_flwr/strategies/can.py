@@ -69,6 +69,9 @@ class CAN(Target[CANSettings]):
         form = Arrays.of(hits=np.zeros((2, self.inputs.classes), np.int64))
         return {**super().expected(exchange), **({"hits": form} if exchange == "train" else {})}
 
+    def needs_each_reply(self) -> str:
+        return "it keeps each client's own model as an expert"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         super().aggregate(replies)
         if self.stage + 1 < self.plan.stages:

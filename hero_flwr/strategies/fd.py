@@ -6,7 +6,7 @@ A class's row is the plain mean over the clients that sent it, in the last round
 The client's half is in `clients/fd.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -28,6 +28,13 @@ class FD(Strategy[FDSettings]):
 
     def expected(self, exchange: str) -> Carriers:
         return {"logits": self.table}
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {"logits": "equal"}
+
+    def needs_each_reply(self) -> str:
+        reason = "it sends each client the mean of the others' logits. Set method.leave_one_out=false"
+        return reason if self.settings.leave_one_out else ""
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         fresh = Logits.mean([reply["logits"] for reply in replies])

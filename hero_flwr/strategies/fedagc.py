@@ -6,7 +6,7 @@ A participant's model becomes the mean, weighted by samples, over the participan
 The client's half is in `clients/fedagc.py`. The mathematics is in `methods/fedagc/gradient_correction.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 
 from hero_flwr.carriers import Carriers, Reply, Weights
@@ -31,6 +31,13 @@ class FedAGC(UpdateVectorFedAvg[FedAGCSettings]):
 
     def configure(self, client: int) -> Carriers:
         return {"weights": self.sent(client)}
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return super().summed(exchange)
+
+    def needs_each_reply(self) -> str:
+        reason = "it groups the clients by the cosines of their updates. Set method.agreement=null"
+        return "" if self.settings.agreement is None else reason
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         if self.settings.agreement is not None:

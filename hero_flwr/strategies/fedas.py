@@ -8,7 +8,7 @@ samples take their place. Heads never travel.
 The client's half is in `clients/fedas.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -28,13 +28,19 @@ class FedAS(Strategy[FedASSettings]):
     def expected(self, exchange: str) -> Carriers:
         return {"extractor": self.extractor, "fisher": Arrays.of(trace=np.float32(0))}
 
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        by_counts = self.settings.weighting == "counts"
+        return {"extractor": "examples", "fisher": "withheld"} if by_counts else {"extractor": "fisher/trace"}
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        shares = [max(0.0, float(reply["fisher"]["trace"])) for reply in replies]
-        if self.settings.weighting == "counts" or not sum(shares):
+        by_counts = self.settings.weighting == "counts"
+        shares = [] if by_counts else [max(0.0, float(reply["fisher"]["trace"])) for reply in replies]
+        if not sum(shares):
             shares = [reply.examples for reply in replies]
         self.extractor = Weights.mean([reply["extractor"] for reply in replies], shares)
         self.trained[[reply.client for reply in replies]] = True
-        self.record("largest_share", max(shares) / sum(shares))
+        if by_counts or not self.config.privacy.secure_sum:  # in which every reply has the mean trace
+            self.record("largest_share", max(shares) / sum(shares))
 
     def evaluation_carriers(self, client: int) -> Carriers:
         """Only a client without an extractor of its own needs the global one."""

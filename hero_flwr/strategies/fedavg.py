@@ -8,7 +8,7 @@ trained on. With `method.weighting=equal`, every n_k is 1.
 The client's half is in `clients/fedavg.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hero_flwr.carriers import Carriers, Reply, Weights
 from hero_flwr.methods.fedavg import FedAvgSettings
@@ -25,12 +25,19 @@ class FedAvg(Strategy[S]):
     def expected(self, exchange: str) -> Carriers:
         return {"weights": self.weights} if exchange == "train" else {}
 
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {"weights": self._weighting} if exchange == "train" else {}
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         self.weights = self._weighted_mean(replies, "weights")
 
+    @property
+    def _weighting(self) -> str:
+        is_equal = isinstance(self.settings, FedAvgSettings) and self.settings.weighting == "equal"
+        return "equal" if is_equal else "examples"
+
     def _weighted_mean(self, replies: Sequence[Reply], name: str) -> Weights:
-        equal = isinstance(self.settings, FedAvgSettings) and self.settings.weighting == "equal"
-        shares = None if equal else [reply.examples for reply in replies]
+        shares = None if self._weighting == "equal" else [reply.examples for reply in replies]
         return Weights.mean([reply[name] for reply in replies], shares)
 
     def global_model(self) -> Weights | None:

@@ -36,6 +36,9 @@ class FedCBDR(FedAvg[FedCBDRSettings]):
             if len(scores) != self._rows[reply.client] or not ((scores >= 0) & (scores <= 1.001)).all():
                 raise CarrierError("it does not have one leverage score from 0 to 1 for each sample")
 
+    def needs_each_reply(self) -> str:
+        return "it chooses samples to replay from each client's own features"
+
     def end_stage(self) -> None:
         budget = self.settings.per_stage
         if budget is None:

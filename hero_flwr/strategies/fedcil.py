@@ -61,6 +61,9 @@ class FedCIL(InputRangeFedAvg[FedCILSettings], ServerTraining[FedCILSettings]):
     def _beside_model(self) -> Carriers:
         return {"realness": self.realness, "generator": self.generator}
 
+    def needs_each_reply(self) -> str:
+        return "it draws images from each client's own generator"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         super().aggregate(replies)
         self.realness = self._weighted_mean(replies, "realness")

@@ -7,7 +7,7 @@ Here r_k is the mean feature vector that client k reports after the warm-up, and
 The client's half is in `clients/feddbe.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -40,3 +40,6 @@ class FedDBE(FedAvg[FedDBESettings]):
         if exchange == "warm_up":
             return {"feature_mean": Arrays.of(mean=np.zeros(self.width, np.float32))}
         return super().expected(exchange)
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {"feature_mean": "examples"} if exchange == "warm_up" else super().summed(exchange)

@@ -49,6 +49,9 @@ class FedGen(LGFedAvg[FedGenSettings], ServerTraining[FedGenSettings]):
             if (counts < 0).any() or not set(np.flatnonzero(counts).tolist()) <= self.seen_classes():
                 raise CarrierError("it has a count that is negative or of an unseen class")
 
+    def needs_each_reply(self) -> str:
+        return "it adds a client's label counts when that client first trains on a task, and so would see them"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         columns = self.seen_columns()
         for reply in replies:

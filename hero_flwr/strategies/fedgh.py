@@ -24,6 +24,9 @@ class FedGH(PrototypeTraining[PrototypeTrainingSettings]):
         if exchange == "train" and not set(reply["prototypes"].classes.tolist()) <= self.seen_classes():
             raise CarrierError("it has a prototype of a class that no client has seen")
 
+    def needs_each_reply(self) -> str:
+        return "it trains the head on each client's own prototypes"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         columns = self.seen_columns()
         self.fit(self.head, self.collect(replies), lambda batch: columns.cross_entropy(self.head(batch.x), batch.y))

@@ -6,7 +6,7 @@ applies the compressed mean to its own auxiliary model too, so every version is 
 The client's half is in `clients/fedkd.py`. The mathematics is in `methods/fedkd/svd_compression.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hero_flwr.carriers import Arrays, AuxiliaryModel, Carriers, Factored, Reply
 from hero_flwr.methods.fedkd import FedKDSettings
@@ -37,6 +37,9 @@ class FedKD(Strategy[FedKDSettings]):
 
     def expected(self, exchange: str) -> Carriers:
         return {self.settings.upload: self.auxiliary}
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {self.settings.upload: "equal"}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         compressed, weights = {}, {}

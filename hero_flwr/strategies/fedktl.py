@@ -58,6 +58,9 @@ class FedKTL(Strategy[FedKTLSettings]):
     def expected(self, exchange: str) -> Carriers:
         return {"prototypes": Prototypes.empty(self.inputs.classes)}
 
+    def needs_each_reply(self) -> str:
+        return "it trains its mapping on each client's own prototypes"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         uploads = [reply["prototypes"] for reply in replies]
         prototypes = torch.from_numpy(np.concatenate([upload.rows for upload in uploads])).to(self.device)

@@ -8,7 +8,7 @@ and η_s is `method.server_lr`.
 The client's half is in `clients/fedl2g.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -38,6 +38,9 @@ class FedL2G(Strategy[FedL2GSettings]):
 
     def expected(self, exchange: str) -> Carriers:
         return {"gradients": ClassRows.empty(self.guides.shape[1])}
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {"gradients": "equal"}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         gradient, known = ClassRows.mean([reply["gradients"] for reply in replies]).dense(self.inputs.classes)

@@ -5,7 +5,7 @@ The model is fixed during those last rounds, the meta rounds, and `method.meta_s
 The client's half is in `clients/fedl2p.py`. The mathematics is in `methods/fedl2p/meta_nets.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hero_flwr.carriers import Carriers, Reply, Weights
 from hero_flwr.methods.fedl2p import FedL2PSettings
@@ -28,6 +28,9 @@ class FedL2P(FedAvg[FedL2PSettings]):
 
     def expected(self, exchange: str) -> Carriers:
         return {"meta": self.meta} if self.in_meta_round else super().expected(exchange)
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {"meta": self._weighting} if self.in_meta_round else super().summed(exchange)
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         if self.in_meta_round:

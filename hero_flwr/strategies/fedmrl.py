@@ -5,7 +5,7 @@ Clients need that model in order to predict, so it is also sent for evaluation.
 The client's half is in `clients/fedmrl.py`. The mathematics is in `methods/fedmrl/fusion.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hero_flwr.carriers import AuxiliaryModel, Carriers, Reply
 from hero_flwr.errors import InputError
@@ -32,6 +32,9 @@ class FedMRL(FML[FedMRLSettings]):
     def new_auxiliary_model(self) -> Model:
         model = super().new_auxiliary_model()
         return narrowed(model, self.settings.auxiliary_dim, self.inputs.classes, self.config.seed)
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {"auxiliary": "examples" if self.settings.weighting == "counts" else "equal"}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         counts = [reply.examples for reply in replies] if self.settings.weighting == "counts" else None

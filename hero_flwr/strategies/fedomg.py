@@ -22,6 +22,9 @@ G = TypeVar("G", bound=FedOMGSettings)
 
 
 class FedOMG(UpdateVectorFedAvg[G]):
+    def needs_each_reply(self) -> str:
+        return "it compares the clients' own updates"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         settings, start = self.settings, self._vector(self.weights)
         matching = GradientMatching(settings.kappa, settings.solver_steps, settings.solver_lr, settings.solver_momentum)

@@ -6,7 +6,7 @@ A class's prototype is the mean over the clients that sent it, in the last round
 The client's half is in `clients/fedproto.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hero_flwr.carriers import CarrierError, Carriers, Prototypes, Reply
 from hero_flwr.methods.fedproto import FedProtoSettings
@@ -29,6 +29,9 @@ class FedProto(Strategy[FedProtoSettings]):
             counts = reply["counts"]["counts"]
             if counts.shape != reply["prototypes"].classes.shape or (counts <= 0).any():
                 raise CarrierError("it does not have a positive count for each prototype")
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {"prototypes": "counts/counts" if self.settings.weighting == "counts" else "equal"}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         counts = [reply["counts"]["counts"] for reply in replies] if self.settings.weighting == "counts" else None

@@ -36,6 +36,9 @@ class FedTA(FedAvg[FedTASettings]):
     def expected(self, exchange: str) -> Carriers:
         return {"weights": self.weights, "prototypes": self.prototypes, "counts": Arrays.of(counts=self.counts)}
 
+    def needs_each_reply(self) -> str:
+        return "it selects among the clients' own prototypes"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         super().aggregate(replies)
         classes, rows, counts = self._candidates(replies)

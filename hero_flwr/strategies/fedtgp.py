@@ -33,6 +33,9 @@ class FedTGP(PrototypeTraining[FedTGPSettings]):
     def configure(self, client: int) -> Carriers:
         return {"prototypes": self.table}
 
+    def needs_each_reply(self) -> str:
+        return "it trains the global prototypes on each client's own"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         uploads = self.collect(replies)
         means = Prototypes.mean(uploads)

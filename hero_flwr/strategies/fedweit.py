@@ -7,7 +7,7 @@ of them, and never its own.
 The client's half is in `clients/fedweit.py`. The mathematics is in `methods/fedweit/decomposition.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hero_flwr.carriers import Carriers, Reply, Sparse
 from hero_flwr.carriers.model_state import as_array
@@ -47,6 +47,13 @@ class FedWeIT(Strategy[FedWeITSettings]):
 
     def expected(self, exchange: str) -> Carriers:
         return self._forms[exchange]
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {"base": "equal"} if exchange == "train" else {}
+
+    def needs_each_reply(self) -> str:
+        reason = "it passes single clients' additions on to the others. Set method.foreign=0"
+        return reason if self.settings.foreign and self.plan.stages > 1 else ""
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         self.base = Sparse.mean([reply["base"] for reply in replies])

@@ -48,6 +48,13 @@ class Stock(FedAvg[FlowerSettings]):
             if (name in parameters if self.settings.strategy in _OPTIMIZERS else array.dtype.kind == "f")
         ]
 
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return super().summed(exchange)
+
+    def needs_each_reply(self) -> str:
+        is_mean = self.settings.strategy in ("FedAvg", *_OPTIMIZERS)
+        return "" if is_mean else f"{self.settings.strategy} compares the clients' own models"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         grid = DirectGrid(reply.client for reply in replies)
         self._stock.current_arrays = None  # FedAvgM would go on from its own copy, which no checkpoint holds

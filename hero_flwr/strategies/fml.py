@@ -5,7 +5,7 @@ Clients predict with their private models, so nothing is sent for evaluation.
 The client's half is in `clients/fml.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hero_flwr.carriers import AuxiliaryModel, Carriers, Reply
 from hero_flwr.strategies.base import S, Strategy
@@ -20,6 +20,9 @@ class FML(Strategy[S]):
 
     def expected(self, exchange: str) -> Carriers:
         return {"auxiliary": self.auxiliary}
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {"auxiliary": "equal"}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         self.auxiliary = AuxiliaryModel.mean([reply["auxiliary"] for reply in replies])

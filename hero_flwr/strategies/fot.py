@@ -9,7 +9,7 @@ The client's half is in `clients/fot.py`. The mathematics is in `methods/fot/sub
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -47,6 +47,9 @@ class FOT(FedAvg[FOTSettings]):
             "sketches": Arrays({name: np.empty(shape, np.float32) for name, shape in self._shapes.items()}),
             "ratios": Arrays({name: np.empty((), np.float32) for name in self._shapes}),
         }
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {"sketches": "total", "ratios": "examples"} if exchange == "sketch" else super().summed(exchange)
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         old, new = self.weights.arrays, dict(self._weighted_mean(replies, "weights").arrays)

@@ -7,7 +7,7 @@ Here h_k is the head of client k, and n_k is the number of samples that it train
 The client's half is in `clients/lg_fedavg.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hero_flwr.carriers import Carriers, Reply, Weights
 from hero_flwr.strategies.base import S, Strategy
@@ -22,6 +22,9 @@ class LGFedAvg(Strategy[S]):
 
     def expected(self, exchange: str) -> Carriers:
         return {"head": self.head}
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {"head": "examples"}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         self.head = Weights.mean([reply["head"] for reply in replies], [reply.examples for reply in replies])

@@ -22,6 +22,9 @@ class Motion(FedAvg[MotionSettings]):
         super().setup()
         self._names = list(sent_parameters(self.new_model()))
 
+    def needs_each_reply(self) -> str:
+        return "it merges the clients' own updates coordinate by coordinate"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         before, total = self._flat(self.weights), sum(reply.examples for reply in replies)
         updates = [reply.examples / total * (self._flat(reply["weights"]) - before) for reply in replies]

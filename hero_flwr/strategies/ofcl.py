@@ -32,6 +32,9 @@ class OFCL(FedAvg[OFCLSettings]):
     def expected(self, exchange: str) -> Carriers:
         return {**super().expected(exchange), "classes": Arrays.of(mask=np.zeros(self.inputs.classes, bool))}
 
+    def needs_each_reply(self) -> str:
+        return "it weights each model by which classes its client has, compared with the others"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         mass = np.array([reply["classes"]["mask"] * float(reply.examples) for reply in replies])
         mass = mass[:, mass.any(0)]

@@ -48,6 +48,9 @@ class PFedMxF(Strategy[PFedMxFSettings]):
         counts = Arrays.of(counts=np.zeros(self.inputs.classes, np.int64))
         return {"coefficients": Weights({"coefficients": self._template}), "rows": self.head, "counts": counts}
 
+    def needs_each_reply(self) -> str:
+        return "it keeps each client's coefficients in a slot of their own"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         written = dict(zip(self.current["slots"].tolist(), self.current["coefficients"], strict=True))
         for reply in replies:

@@ -43,6 +43,9 @@ class PILoRA(Strategy[PILoRASettings]):
     def expected(self, exchange: str) -> Carriers:
         return {"factors": self.factors, "prototypes": self.prototypes, "means": self.prototypes}
 
+    def needs_each_reply(self) -> str:
+        return "it weights each client's prototypes by their distances from the others' mean features"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         self.factors = Weights.mean([reply["factors"] for reply in replies], [reply.examples for reply in replies])
         classes, rows = _stacked(replies, "prototypes")

@@ -52,6 +52,9 @@ class Power(FedAvg[PowerSettings], ServerTraining[PowerSettings]):
         if exchange == "train" and (reply["counts"].rows < 0).any():
             raise CarrierError("it has a negative count")
 
+    def needs_each_reply(self) -> str:
+        return "it distils each client's own model into the mean"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         super().aggregate(replies)
         for reply in replies:

@@ -44,6 +44,9 @@ class TagFed(ServerTraining[TagFedSettings]):
     def configure(self, client: int) -> Carriers:
         return {"schedule": Arrays.of(tasks=np.int64(len(self.plan.met(client))))}
 
+    def needs_each_reply(self) -> str:
+        return "it trains on each client's own features and labels"
+
     def round(self, clients: Sequence[int]) -> None:
         replies = self.exchange("train", {client: self.configure(client) for client in clients})
         groups: dict[int, dict[int, Carrier]] = defaultdict(dict)

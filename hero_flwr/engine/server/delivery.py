@@ -21,7 +21,10 @@ _WORKER_GONE = re.compile("ActorDiedError|ActorUnavailableError|RayActorError|Wo
 
 
 class Delivery(Generic[T]):
-    """`accept` reads a reply, or refuses it by raising CarrierError. `sent` is told of every message pushed."""
+    """`accept` reads a reply, or refuses it by raising CarrierError. `sent` is told of every message pushed.
+
+    The quorum is a share of `asked` clients, if an earlier step of the same exchange has lost some.
+    """
 
     def __init__(
         self,
@@ -30,12 +33,13 @@ class Delivery(Generic[T]):
         message_type: str,
         sent: Callable[[int], None],
         accept: Callable[[int, RecordDict], T],
+        asked: int | None = None,
     ) -> None:
         self.link, self.contents, self.message_type, self.sent, self.accept = link, contents, message_type, sent, accept
         self.policy = link.faults.policy if link.remote else "stop"
         """For a client that is slow, lost or failing. A refusal depends on the reply alone, so there a simulation
         follows `faults.policy` as a deployment does."""
-        self.quorum = math.ceil(link.faults.quorum * len(contents) - 1e-9)
+        self.quorum = math.ceil(link.faults.quorum * (asked or len(contents)) - 1e-9)
         self.started = time.monotonic()
         self.unsent = dict.fromkeys(contents, self.started)
         self.pending: dict[int, Sent] = {}

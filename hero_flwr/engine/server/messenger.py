@@ -33,6 +33,10 @@ from hero_flwr.errors import RunError
 from hero_flwr.streams import Plan
 from hero_flwr.training.class_scores import BINS
 
+Check = Callable[[int, Parcel], None]
+"""Given a client and its carriers, it raises CarrierError to refuse them."""
+Accepted = tuple[Answer, Parcel, Usage, list[tuple[str, int, int]]]
+
 
 @dataclass
 class Ledger:
@@ -52,7 +56,7 @@ class _Exchange:
     name: str
     requests: Mapping[int, Carriers]
     headers: Mapping[int, Request]
-    delivery: Delivery[tuple[Answer, Parcel, Usage, list[tuple[str, int, int]]]]
+    delivery: Delivery[Accepted]
     pushed: list[int]
     bases: Bases
     """What each client will hold of `Coding.bases` once it has answered."""
@@ -108,12 +112,31 @@ class Messenger:
         self.ledger.begun.clear()
 
     def exchange(self, name: str, requests: Mapping[int, Carriers]) -> list[Reply]:
+        answers = self._collect(self._pack(name, requests, changes_state=True, repeat=self._repeat(name)))
+        return [Reply(client, answer.examples, carriers) for client, (answer, carriers) in answers.items()]
+
+    def masked_exchange(
+        self, name: str, requests: Mapping[int, Carriers], check: Check, asked: int
+    ) -> tuple[list[Reply], Callable[[], None]]:
+        """The replies as they have travelled, and the function that moves their clients on to their new state.
+
+        `check` replaces the strategy's checks, and the quorum is a share of `asked` clients.
+        """
+        exchange = self._pack(name, requests, changes_state=True, check=check, asked=asked, repeat=self._repeat(name))
+        answers = self._gather(exchange)
+        replies = [Reply(client, answer.examples, carriers) for client, (answer, carriers) in answers.items()]
+        return replies, lambda: self._adopt(exchange, answers)
+
+    def step(self, name: str, requests: Mapping[int, Carriers], check: Check, asked: int) -> dict[int, Parcel]:
+        """A step of the secure sum. It loads and saves the empty state, so that the method's is not touched."""
+        exchange = self._pack(name, requests, changes_state=False, check=check, asked=asked, load=0, save=0, keep=0)
+        return {client: carriers for client, (_, carriers) in self._gather(exchange).items()}
+
+    def _repeat(self, name: str) -> int:
         if not name.isidentifier() or name in (DESCRIBE, EVAL):
             raise RunError(f"an exchange cannot be named {name!r}; use another name of letters and _")
-        repeat = self._repeats[self.journal.round, name]
         self._repeats[self.journal.round, name] += 1
-        answers = self._collect(self._pack(name, requests, changes_state=True, repeat=repeat))
-        return [Reply(client, answer.examples, carriers) for client, (answer, carriers) in answers.items()]
+        return self._repeats[self.journal.round, name] - 1
 
     def evaluate(self, requests: Mapping[int, Carriers], end_task: bool, private_model: bool) -> dict[int, Answer]:
         """`end_task` marks a stage's end. It reaches only the clients that do not stay on their task."""
@@ -132,7 +155,15 @@ class Messenger:
         assert exchange
         return {client: answer for client, (answer, _) in self._collect(exchange).items()}
 
-    def _pack(self, name: str, requests: Mapping[int, Carriers], changes_state: bool, **fields: Any) -> _Exchange:
+    def _pack(
+        self,
+        name: str,
+        requests: Mapping[int, Carriers],
+        changes_state: bool,
+        check: Check | None = None,
+        asked: int | None = None,
+        **fields: Any,
+    ) -> _Exchange:
         ledger, stage = self.ledger, self.journal.stage
         ledger.last_version += changes_state
         message_type = {TRAIN: "train", EVAL: "evaluate"}.get(name, "query")
@@ -158,8 +189,7 @@ class Messenger:
                 end_task=changes_state and name == EVAL and self.plan.ends_task(client, stage),
                 store=[key for key in cacheable if key not in fresh and changes_state],
                 recall=fresh,
-                **fields,
-            )
+            ).model_copy(update=fields)
             try:
                 stale = {key: item for key, item in carriers.items() if key not in fresh}
                 coded, bases[client] = self.coding.encoded(client, headers[client], stale, memo)
@@ -172,12 +202,19 @@ class Messenger:
             {client: contents[client] for client in self._longest_first(name, contents)},
             message_type,
             sent=pushed.append,
-            accept=lambda client, reply: self._accept(client, headers[client], requests[client], reply, message_type),
+            accept=lambda k, reply: self._accept(k, headers[k], requests[k], reply, message_type, check),
+            asked=asked,
         )
         return _Exchange(name, requests, headers, delivery, pushed, bases)
 
     def _collect(self, exchange: _Exchange) -> dict[int, tuple[Answer, Parcel]]:
-        name, delivery, ledger, stage = exchange.name, exchange.delivery, self.ledger, self.journal.stage
+        answers = self._gather(exchange)
+        self._adopt(exchange, answers)
+        return answers
+
+    def _gather(self, exchange: _Exchange) -> dict[int, tuple[Answer, Parcel]]:
+        """Deliver and meter. Returns the replies that were accepted and have met the deadline."""
+        name, delivery, stage = exchange.name, exchange.delivery, self.journal.stage
         started = time.perf_counter()
         if self._deferred:
             delivery.push()
@@ -203,7 +240,11 @@ class Messenger:
         if self.config.network.is_on and name not in (EVAL, INHERIT):
             work = {k: (down[k], r[0].costs.get("flops", 0), sum(row[2] for row in r[3])) for k, r in replies.items()}
             replies = {client: replies[client] for client in network.in_time(self.config, self.journal, name, work)}
-        for client, (answer, _, _, _) in replies.items():
+        return {client: (answer, carriers) for client, (answer, carriers, _, _) in replies.items()}
+
+    def _adopt(self, exchange: _Exchange, answers: Mapping[int, tuple[Answer, Parcel]]) -> None:
+        name, ledger, stage = exchange.name, self.ledger, self.journal.stage
+        for client, (answer, _) in answers.items():
             for metric, value in answer.metrics.items():
                 self.journal.add("diagnostics", client, metric, value)
             for split, task, score, count in answer.precisions if name == TRAIN else ():
@@ -214,7 +255,6 @@ class Messenger:
                 self.coding.bases.setdefault(client, {}).update(exchange.bases[client])
             for key in exchange.headers[client].store:
                 ledger.cached.setdefault(client, {})[key] = str(exchange.requests[client][key].version)
-        return {client: (answer, carriers) for client, (answer, carriers, _, _) in replies.items()}
 
     def _longest_first(self, name: str, clients: Collection[int]) -> list[int]:
         """So that no worker idles behind one large job. The order changes no result."""
@@ -233,8 +273,8 @@ class Messenger:
         return sum(row[2] for row in rows)
 
     def _accept(
-        self, client: int, request: Request, sent: Carriers, content: RecordDict, message_type: str
-    ) -> tuple[Answer, Parcel, Usage, list[tuple[str, int, int]]]:
+        self, client: int, request: Request, sent: Carriers, content: RecordDict, message_type: str, check: Check | None
+    ) -> Accepted:
         size = sum(len(array.data) for record in content.array_records.values() for array in record.values()) / 2**20
         if size > self.link.faults.max_reply_mb:
             raise CarrierError(f"it has {size:,.2f} MiB, and faults.max_reply_mb is {self.link.faults.max_reply_mb:g}")
@@ -248,7 +288,16 @@ class Messenger:
             self._check_scores(client, request, answer)
         elif [row[:2] for row in answer.precisions] not in ([], [("local", self.plan.orders[client][request.stage])]):
             raise CarrierError("it has a score that was not asked for")
-        carriers = self.coding.decoded(carriers, sent)
+        if check:
+            check(client, carriers)
+        else:
+            carriers = self.coding.decoded(carriers, sent)
+            self._check_carriers(client, request, answer, carriers)
+        if answer.state != request.load and (sync := self.link.runtime.sync_state):
+            self._syncs.append(self._disk.submit(sync, client, answer.state))
+        return answer, carriers, usage, meter.measure(content, message_type)
+
+    def _check_carriers(self, client: int, request: Request, answer: Answer, carriers: Parcel) -> None:
         if coded := [name for name, carrier in carriers.items() if isinstance(carrier, Coded)]:
             raise CarrierError(f"the carrier {coded[0]} is encoded, which was not asked for")
         is_the_methods = request.exchange not in NOT_THE_METHODS
@@ -263,9 +312,6 @@ class Messenger:
                 raise CarrierError(f"the carrier {name} has a row for a class that does not exist")
         if is_the_methods:
             self.check_reply(request.exchange, Reply(client, answer.examples, carriers))
-        if answer.state != request.load and (sync := self.link.runtime.sync_state):
-            self._syncs.append(self._disk.submit(sync, client, answer.state))
-        return answer, carriers, usage, meter.measure(content, message_type)
 
     def _check_scores(self, client: int, request: Request, answer: Answer) -> None:
         met = sorted(self.plan.met(client, request.stage))

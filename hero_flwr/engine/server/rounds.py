@@ -16,11 +16,12 @@ from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.new_classes import plan_after
 from hero_flwr.engine.common.protocol import GLOBAL_MODEL, Answer, Description, label
 from hero_flwr.engine.common.usage import peak_memory_mb
-from hero_flwr.engine.server import agreement, compatibility, inheritance
+from hero_flwr.engine.server import agreement, compatibility, inheritance, secure_sum_checks
 from hero_flwr.engine.server.journal import Journal, read_checkpoint, read_sites, write_sites
 from hero_flwr.engine.server.link import Interrupted, Link, Runtime
 from hero_flwr.engine.server.messenger import Ledger, Messenger
 from hero_flwr.engine.server.saved_strategy import SavedStrategy
+from hero_flwr.engine.server.secure_sum import SecureSum
 from hero_flwr.errors import InputError, RunError
 from hero_flwr.strategies.base import ServerContext, Strategy
 from hero_flwr.streams import Plan
@@ -91,6 +92,7 @@ def make_strategy(
     with reproducible(seeds.derive(job.config.seed, "server", "setup"), job.config.engine):
         strategy = job.method.strategy_class()(context)
         strategy.setup()
+    secure_sum_checks.check_strategy(job, strategy)
     if state is not None:
         strategy.load_state_dict(state)
     return strategy, context
@@ -134,6 +136,8 @@ class _Run:
         )
         self.messenger.expected, self.messenger.check_reply = self.strategy.expected, self.strategy.check_reply
         sizes = stream.shards["train"].sizes
+        secure_sum_checks.check_samples(job, self.strategy, sizes)
+        self.sender = SecureSum(self.messenger, self.strategy) if job.config.privacy.secure_sum else self.messenger
         self.messenger.work = lambda client, stage: (
             sites[client].model.parameters
             * (sites[client].samples if job.own_data else int(sizes[client, self.plan.orders[client][stage]]))
@@ -199,7 +203,7 @@ class _Run:
 
     def _hook(self, name: str, *arguments: Any) -> None:
         config = self.job.config
-        self.context.exchange = self.messenger.exchange
+        self.context.exchange = self.sender.exchange
         with reproducible(seeds.derive(config.seed, "server", name, self.journal.round), config.engine):
             getattr(self.strategy, name)(*arguments)
         self.context.exchange = _no_exchange

@@ -38,6 +38,9 @@ class InputRangeFedAvg(DistillationFedAvg[S]):
         form = Arrays.of(limits=np.zeros((2, self.inputs.shape[0]), np.float32))
         return {**super().expected(exchange), **({"limits": form} if exchange == "train" else {})}
 
+    def needs_each_reply(self) -> str:
+        return "it takes the least and the greatest of the clients' input values, which no sum gives"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         super().aggregate(replies)
         earlier = [] if self.limits is None else [self.limits]

@@ -5,7 +5,7 @@ global model as the teacher that clients distil in the next stage. The client ha
 `clients/families/distillation.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -40,6 +40,9 @@ class DistillationFedAvg(FedAvg[S]):
     def expected(self, exchange: str) -> Carriers:
         classes = {"classes": Arrays.of(mask=self.trained)} if exchange == "train" else {}
         return {**super().expected(exchange), **classes}
+
+    def summed(self, exchange: str) -> Mapping[str, str]:
+        return {**super().summed(exchange), "classes": "total"} if exchange == "train" else {}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
         super().aggregate(replies)

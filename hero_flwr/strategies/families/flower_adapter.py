@@ -66,6 +66,12 @@ class FlowerAdapter(FedAvg[Any]):
     def expected(self, exchange: str) -> Carriers:
         return {"weights": self.weights, "figures": Arrays.of(loss=0.0, norm_bit=0.0)}
 
+    def needs_each_reply(self) -> str:
+        return (
+            f"{self._name} may read each client's own model. For Flower's FedAvg, FedAvgM, FedAdam, FedYogi or "
+            "FedAdagrad, set method.name=flower and method.strategy"
+        )
+
     def round(self, clients: Sequence[int]) -> None:
         played = (LegacyRound if self._is_legacy else MessageRound)(self.flower, clients)
         with quiet(), flower_state.content_with(self.flower, len(clients)):

@@ -66,6 +66,9 @@ class ProxyServer(DistillationFedAvg[P]):
                 f"which has {len(held)}"
             )
 
+    def needs_each_reply(self) -> str:
+        return "it rebuilds images from each client's own gradients"
+
     def aggregate(self, replies: Sequence[Reply]) -> None:
         gradients = [gradient for reply in replies for gradient in self._gradients(reply)]
         self.uploaded |= {reply.client for reply in replies if len(reply["gradients"].rows)}
