@@ -5,18 +5,15 @@ import hashlib
 import io
 import json
 import os
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import yaml
 
+from hero_flwr import locks
 from hero_flwr.errors import InputError
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 FORMAT = 1
 """The version of streams, runs, checkpoints, client state and exports. See docs/files.md."""
@@ -33,8 +30,9 @@ def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
 
     Unless it is `durable`, the file may not outlast a power cut before `sync` has been called on it.
     """
+    locks.require_not_lost(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}{PARTIAL}")
+    partial = path.with_name(f".{path.name}.{os.urandom(6).hex()}{PARTIAL}")  # two hosts may have the same pid
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -118,14 +116,9 @@ def require_empty(folder: Path, what: str) -> None:
         raise InputError(f"{folder} already holds other files. Give --out a new folder for the {what}.")
 
 
-def file_lock(path: Path) -> "BaseFileLock":
-    """An exclusive `flock` on `path`, which the system frees when its process ends, however it ends.
-
-    The file stays after release, because it is one of the marks of a run folder.
-    """
-    from filelock import FileLock
-
-    return FileLock(path, thread_local=False, fallback_to_soft=False, preserve_lock_file=True)
+def file_lock(path: Path) -> locks.Lock:
+    """An exclusive lock on `path`, which comes free when its process ends, however it ends."""
+    return locks.Lock(path)
 
 
 @contextmanager
@@ -144,10 +137,4 @@ def lock(path: Path, busy: str, patience: float = 0.2) -> Iterator[None]:
 
 def is_locked(path: Path) -> bool:
     """Whether anyone holds `path`. Asking creates no file and no folder."""
-    if not path.exists():
-        return False
-    try:
-        with file_lock(path).acquire(timeout=0.05, poll_interval=0.01):  # outlasts another process that only asks
-            return False
-    except TimeoutError:
-        return True
+    return locks.is_held(path)

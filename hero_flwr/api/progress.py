@@ -10,9 +10,8 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from hero_flwr.engine.server.link import Runtime
-
 if TYPE_CHECKING:
+    from hero_flwr.engine.server.link import Runtime
     from hero_flwr.sweeps import schedule
 
 LOG_SECONDS = 10
@@ -20,8 +19,16 @@ QUIET_SECONDS = 120
 """Between a sweep's lines while no job ends."""
 
 
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
 @contextmanager
-def runtime(title: str, show: bool) -> Iterator[Runtime]:
+def runtime(title: str, show: bool) -> Iterator["Runtime"]:
+    from hero_flwr.engine.server.link import Runtime
+
     console = Console(stderr=True, quiet=not show, highlight=False, soft_wrap=True)
     columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TextColumn("rounds"))
     clocks = (TimeElapsedColumn(), TimeRemainingColumn(), TextColumn("{task.fields[score]}"))

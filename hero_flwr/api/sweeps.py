@@ -1,6 +1,6 @@
 """Running many experiments from one config."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,7 @@ def sweep(
     dry_run: bool = False,
     progress: bool = False,
     fresh: bool = False,
+    shard: str | tuple[int, int] | None = None,
     **overrides: Any,
 ) -> Sweep:
     """Run every combination of the values that the `sweep` section lists, and write their report to `out/report`.
@@ -50,20 +51,25 @@ def sweep(
     Jobs that `out` already holds are skipped or resumed. A failed job raises nothing: look at `.failed`.
     `dry_run` only checks the settings and lists the jobs. `fresh` sets aside and repeats the jobs whose code,
     settings or data have changed, or whose files are damaged.
+
+    `shard="I/N"` runs one of N parts, and returns that part's jobs. The part that ends last writes the report.
     """
     from hero_flwr.sweeps.grid import plan
+    from hero_flwr.sweeps.shards import Shard
 
     if out is None and not dry_run:
         raise InputError("A sweep needs a folder. Give --out DIR.")
+    part = None if shard is None else Shard.parse(shard)
     overrides = without_data_objects(config, overrides)
     grid = plan(config, dotted(overrides))
+    own = replace(grid, jobs=part.part(grid.jobs)) if part else grid
     if out is None or dry_run:
-        return Sweep(None, [job.entry() for job in grid.jobs], [trial.entry() for trial in grid.trials])
+        return Sweep(None, [job.entry() for job in own.jobs], [trial.entry() for trial in own.trials])
 
     from hero_flwr.api.progress import sweep_watcher
     from hero_flwr.sweeps import runner
 
     root = path(out).absolute()
     with sweep_watcher(progress) as watcher:
-        report = runner.run(grid, root, watcher, fresh)
-    return Sweep(root, [job.entry() for job in grid.jobs], [t.entry() for t in grid.trials if t.folder], report)
+        report = runner.run(grid, root, watcher, fresh, part)
+    return Sweep(root, [job.entry() for job in own.jobs], [t.entry() for t in own.trials if t.folder], report)

@@ -10,7 +10,7 @@ import typer
 
 import hero_flwr
 from hero_flwr import api
-from hero_flwr.cli import deploy, sweep
+from hero_flwr.cli import deploy, status, sweep
 from hero_flwr.cli.data_summary import data_keys, print_summary
 from hero_flwr.cli.report import MOST_ROWS as MOST_ROWS
 from hero_flwr.cli.report import report
@@ -65,6 +65,7 @@ def run(
 
 
 app.command()(sweep.sweep)
+app.command()(status.status)
 
 
 @app.command()

@@ -19,14 +19,17 @@ def sweep(
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Set aside and repeat the jobs whose code, settings or data have changed.")
     ] = False,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Run part I of N, from 0. The parts share one --out.")
+    ] = None,
 ) -> None:
     """Run every combination of a config's `sweep` lists, and report on them. The same command again resumes."""
     from hero_flwr.sweeps.jobs import title
 
     config, keys = split(arguments)
     with interrupted("Interrupted. Finished jobs and rounds are saved, and the same command resumes."):
-        result = api.sweep(config, out=out, dry_run=dry_run, progress=True, fresh=fresh, **keys)
-    count = f"{len(result.jobs)} job{'s' * (len(result.jobs) > 1)}"
+        result = api.sweep(config, out=out, dry_run=dry_run, progress=True, fresh=fresh, shard=shard, **keys)
+    count = f"{len(result.jobs)} job{'s' * (len(result.jobs) != 1)}"
     if dry_run:
         for job in result.jobs:
             tuned = f"(tunes {', '.join(job['tuning']['ranges'])})" if "tuning" in job else ""

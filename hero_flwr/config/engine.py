@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
 
+from hero_flwr import lookup
 from hero_flwr.config.base import Settings, added_setting, setting
 
 RELEASED_ENGINE = {"routing": "direct", "device": "auto", "cache_mb": 256}
@@ -30,6 +31,8 @@ class EngineSettings(Settings):
     cuda_graphs: bool = added_setting(False, "On a GPU, replay training steps as [CUDA graphs](gpu.md#cuda-graphs).")
     deterministic: bool = setting(False, "Use only deterministic kernels on a GPU.")
     tensorboard: bool = setting(False, "Also log to the run's `tensorboard` folder. Needs the extra of that name.")
+    wandb: bool = added_setting(False, "Also log to [Weights & Biases](tracking.md). Needs the extra of that name.")
+    trackers: list[str] = added_setting([], "[Trackers of your own](tracking.md#your-own-tracker), as `file.py:Class`.")
 
     @property
     def allows_gpu(self) -> bool:
@@ -42,6 +45,13 @@ class EngineSettings(Settings):
         if kind == "cuda" and number:
             raise ValueError(f"write cuda, and choose that GPU with the variable CUDA_VISIBLE_DEVICES={number}")
         return value
+
+    @field_validator("trackers")
+    @classmethod
+    def _name_classes(cls, names: list[str]) -> list[str]:
+        if not all(map(lookup.is_reference, names)):
+            raise ValueError("name each as file.py:Class. The built-in ones are engine.tensorboard and engine.wandb")
+        return list(dict.fromkeys(map(lookup.anchored, names)))
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import resource
 import socket
 import ssl
 import sys
@@ -86,6 +85,8 @@ def control(kit: ServerKit) -> Control:
 
 def _allow_open_files() -> None:
     """A connection takes three of them, and the usual limit is 1,024."""
+    import resource
+
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 4 * MAX_CONNECTIONS)), hard))

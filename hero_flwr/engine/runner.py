@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hero_flwr import files, integrity, streams, trees
-from hero_flwr.config import StreamSettings, validate
+from hero_flwr.config import EngineSettings, StreamSettings, validate
 from hero_flwr.engine import provenance
 from hero_flwr.engine.backends import inprocess, simulation
 from hero_flwr.engine.common.cautions import run_cautions
@@ -20,7 +20,7 @@ from hero_flwr.engine.experiment import Experiment
 from hero_flwr.engine.more_rounds import allow_more_rounds
 from hero_flwr.engine.server.journal import checkpoint_file, read_sites
 from hero_flwr.engine.server.link import Runtime
-from hero_flwr.engine.server.tensorboard_log import Board, require_tensorboard
+from hero_flwr.engine.server.tracker_feed import Feed, require_trackers, tracker_names
 from hero_flwr.engine.starting_from import with_origin
 from hero_flwr.engine.state_files import prune_states, require_whole_state
 from hero_flwr.errors import HeroWarning, InputError
@@ -30,6 +30,8 @@ from hero_flwr.user_code import Code, forget
 
 Note = Callable[[str], None]
 UNRECORDED = "is from a release that kept no record of your code, so an edit since then cannot be noticed."
+_feeds: dict[Path, Feed] = {}
+"""The open trackers of this process's runs, by their folders."""
 
 
 def run(experiment: Experiment, folder: Path, runtime: Runtime, fresh: bool = False) -> None:
@@ -43,20 +45,43 @@ def run(experiment: Experiment, folder: Path, runtime: Runtime, fresh: bool = Fa
         experiment = _completed(experiment)
         simulation.require_sendable(experiment.provenance.code if experiment.provenance else Code())
     engine = simulation.run if settings.name == "ray" else inprocess.run
-    execute(experiment, folder, lambda job: engine(job, with_tensorboard(job, runtime)), fresh, runtime.note)
+    execute(experiment, folder, lambda job: engine(job, with_trackers(job, runtime)), fresh, runtime.note)
 
 
-def with_tensorboard(job: Job, runtime: Runtime) -> Runtime:
-    """Progress is told between rounds, when the logs hold committed rows alone."""
-    if not job.config.engine.tensorboard:
+def with_trackers(job: Job, runtime: Runtime) -> Runtime:
+    """Progress is told between rounds, when the logs hold committed rows alone. `tracking` must surround the run."""
+    if not tracker_names(job.config.engine):
         return runtime
-    board = Board(job.folder)
+    feed = _feeds[job.folder] = Feed(job.folder, job.config.engine)
 
     def progress(done: int, total: int, accuracy: float | None) -> None:
-        board.update()
+        feed.update(done)
         runtime.progress(done, total, accuracy)
 
     return dataclasses.replace(runtime, progress=progress)
+
+
+with_tensorboard = with_trackers
+
+
+@contextmanager
+def tracking(folder: Path) -> Iterator[None]:
+    """Closes the trackers of a run that stops before `conclude`."""
+    try:
+        yield
+    finally:
+        if feed := _feeds.pop(folder, None):
+            feed.finish(None)
+
+
+def finish_tracking(folder: Path, settings: EngineSettings) -> None:
+    """Give the trackers what they lack of a finished run. That is all of it, for one that was turned on later."""
+    from hero_flwr.reports.runs import Run
+
+    feed = _feeds.pop(folder, None) or Feed(folder, settings, only_unfinished=True)
+    if feed.has_trackers:
+        feed.update()
+        feed.finish(Run(folder).recalled["summary"])
 
 
 def execute(
@@ -82,7 +107,7 @@ def opened(
     With `fresh`, a run that is there is set aside first, but only once the new one has passed its checks.
     Likewise `require_clients`, an engine's own check, may refuse before a finished run is given more rounds.
     """
-    require_tensorboard(experiment.config.engine)
+    require_trackers(experiment.config.engine)
     experiment = with_origin(_completed(experiment), folder, fresh)
     assert experiment.provenance
     if fresh:  # a file may read other files as it is imported
@@ -101,7 +126,7 @@ def opened(
 
         if moved := allow_more_rounds(experiment, folder, require_continuable):
             note(f"The run is continued. Its earlier results are now in {moved}.")
-        with locked(folder):
+        with locked(folder), tracking(folder):
             has_checkpoint = checkpoint_file(folder).exists()
             if not has_checkpoint:
                 require_room(folder, state_bytes)
@@ -133,9 +158,8 @@ def conclude(job: Job) -> None:
         record["model_form_matters"] = True
     record["seal"] = integrity.seal(job.folder, record, also=(*integrity.LOGS, "wire.csv"))
     files.write_json(job.folder / "run.json", record, indent=2)
-    if job.config.engine.tensorboard:
-        Board(job.folder).update()
     write_run_report(job.folder)
+    finish_tracking(job.folder, job.config.engine)
 
 
 def _completed(experiment: Experiment) -> Experiment:

@@ -12,10 +12,10 @@ from hero_flwr import datasets, files, lookup, user_code
 from hero_flwr.config import Config, EngineSettings
 from hero_flwr.config.reading import Keys, Source, flatten, gather, layered, method_part, read
 from hero_flwr.engine.experiment import require_own_method, resolve_method
-from hero_flwr.engine.server.tensorboard_log import require_tensorboard
+from hero_flwr.engine.server.tracker_feed import require_trackers
 from hero_flwr.errors import HeroWarning, InputError, suggest
 from hero_flwr.methods import method_for, methods
-from hero_flwr.sweeps import axes
+from hero_flwr.sweeps import axes, tuning
 from hero_flwr.sweeps.axes import Axes, Paths
 from hero_flwr.sweeps.jobs import Candidate, SweepJob, Tuning, title
 
@@ -56,7 +56,7 @@ def plan(source: Source, overrides: Keys) -> Grid:
     _require_distinct(grid.jobs, by_preset="dataset.name" not in top)
     _require_one_engine([*grid.jobs, *grid.trials])
     _require_own_paths(grid.jobs, top.get("dataset.path") or ("dataset.name" not in keys and keys.get("dataset.path")))
-    require_tensorboard(grid.engine)
+    require_trackers(grid.engine)
     return grid
 
 
@@ -184,6 +184,7 @@ class _Branch:
         pooled = may_pool if stream.pooled is None else stream.pooled
         on = TUNE_ON | ({"seed": None} if pooled else {}) | axes.section(self.own, "tune_on")
         on |= axes.named_setting(self.own, on.pop("setting")) if "setting" in on else {}
+        metric = str(on.pop("metric", None) or "accuracy").removeprefix("validation_")
         seeds = [job.config.seed] if on["seed"] in (None, []) else axes.listed(on["seed"])
         _require_few(math.prod(map(len, self.ranges.values())) * len(seeds))
         for key in on:
@@ -195,7 +196,8 @@ class _Branch:
             final = self._job(job.varied | choice)
             candidates.append(Candidate({key: final.varied[key] for key in choice}, final.config, trials))
         ranges = {key: list({str(c.choice[key]): c.choice[key] for c in candidates}.values()) for key in self.ranges}
-        return Tuning(ranges, on, candidates)
+        tuning.require_known(metric, candidates[0].trials[0].config)
+        return Tuning(ranges, on | ({} if metric == "accuracy" else {"metric": metric}), candidates)
 
     def _trial(self, varied: Keys) -> SweepJob:
         key = repr(sorted(varied.items()))

@@ -17,6 +17,7 @@ from hero_flwr.methods import Method
 
 Status = Literal["pending", "done", "failed"]
 LONGEST_NAME = 80
+_OWN = {"streams", "jobs", "tuning", "report", "slurm", files.SET_ASIDE}
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,12 @@ class Candidate:
 class Tuning:
     ranges: dict[str, list[Any]]
     on: Keys
-    """What the trials use in place of the job's own settings."""
+    """What the trials use in place of the job's own settings, and `metric` if it is not the accuracy."""
     candidates: list[Candidate]
+
+    @property
+    def metric(self) -> str:
+        return str(self.on.get("metric", "accuracy"))
 
 
 @dataclass(eq=False)
@@ -111,6 +116,11 @@ class SweepJob:
         return entry
 
 
+def is_sweep(root: Path) -> bool:
+    """Whether the folder holds nothing but what a sweep writes before its sweep.json."""
+    return root.is_dir() and {entry.name for entry in files.visible_entries(root)} <= _OWN
+
+
 def place(entry: dict[str, Any]) -> str:
     """Where a listed job is in the grid."""
     return files.digest([entry["setting"], entry["varied"]])
@@ -135,6 +145,8 @@ def title(varied: Keys, setting: str | None = None) -> str:
 def as_text(value: Any) -> str:
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
+    if isinstance(value, list):
+        value = [lookup.portable(item) if isinstance(item, str) else item for item in value]
     return lookup.portable(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 

@@ -1,7 +1,8 @@
 """sweep.json: the jobs of a sweep's folder, over all the times that it was run."""
 
 import warnings
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,27 @@ from hero_flwr.engine.common.folder import FRESH, differences, has_begun, set_as
 from hero_flwr.engine.experiment import Experiment
 from hero_flwr.engine.state_files import require_whole_state
 from hero_flwr.errors import HeroError, HeroWarning, InputError
-from hero_flwr.sweeps.jobs import SweepJob, essence, place
+from hero_flwr.sweeps import shards
+from hero_flwr.sweeps.jobs import SweepJob, essence, is_sweep, place
 
 Entry = dict[str, Any]
-_OWN = {"streams", "jobs", "tuning", "report", files.SET_ASIDE}
 
 
-def locked(root: Path) -> AbstractContextManager[None]:
-    is_sweep = root.is_dir() and {entry.name for entry in files.visible_entries(root)} <= _OWN
-    if not is_sweep and not (root / "sweep.json").exists():
+def require_own(root: Path) -> None:
+    if not root.exists():  # another shard may make it at any moment
+        return
+    if not is_sweep(root) and not (root / "sweep.json").exists():
         files.require_empty(root, "sweep")
-    return files.lock(root / ".lock", f"Another sweep is using {root}. Wait for it, or give --out another folder.")
+
+
+@contextmanager
+def locked(root: Path) -> Iterator[None]:
+    require_own(root)
+    busy = f"Another sweep is using {root}. Wait for it, or give --out another folder."
+    with files.lock(root / ".lock", busy):
+        if shards.any_running(root):
+            raise InputError(busy)
+        yield
 
 
 def is_done(root: Path, folder: str) -> bool:
@@ -37,13 +48,17 @@ def fingerprints(root: Path) -> set[str]:
 class Manifest:
     """Gives each job its folder: the one in which it was begun, or else a new one."""
 
-    def __init__(self, root: Path, jobs: list[SweepJob], fresh: bool = False) -> None:
-        self._root, self._jobs, self._fresh = root, jobs, fresh
+    def __init__(
+        self, root: Path, jobs: list[SweepJob], fresh: bool = False, share: shards.Share | None = None
+    ) -> None:
+        self._root, self._jobs, self._fresh, self._share = root, jobs, fresh, share
         self.outdated: dict[str, SweepJob] = {}
         """With `fresh`: the folders that `set_aside` will move, and the job that takes the place of each."""
         self._file = root / "sweep.json"
         try:
-            self._others = self._match(files.read(self._file)["jobs"] if self._file.exists() else [])
+            listed, trials = self._stored()
+            self._others = self._match(list(listed.values()))
+            self._trials = {name: entry for name, entry in trials.items() if self._has_ended(entry)}
         except (KeyError, TypeError, AttributeError):
             raise InputError(f"{self._file} is damaged. Delete it, and the sweep will write it again.") from None
         self._entries = {job: job.entry() for job in jobs}
@@ -51,9 +66,48 @@ class Manifest:
     def update(self, job: SweepJob) -> None:
         if job in self._entries:
             self._entries[job] = job.entry()
+        elif job.is_trial:
+            self._trials[job.folder] = job.entry()
 
     def save(self) -> None:
-        files.write_json(self._file, {"jobs": [*self._entries.values(), *self._others]})
+        with self._share.turn() if self._share else nullcontext():
+            if self._share:
+                self._merge(self._share)
+            trials = {"trials": [self._trials[name] for name in sorted(self._trials)]} if self._trials else {}
+            files.write_json(self._file, {"jobs": [*self._entries.values(), *self._others], **trials})
+
+    def left_to_others(self) -> int:
+        """How many jobs had not ended at the last `save`."""
+        return sum(not self._has_ended(entry) for entry in self._entries.values())
+
+    def trial_error(self, trial: SweepJob) -> str:
+        """As the shard that ran it last has listed it."""
+        return self._stored()[1].get(trial.folder, {}).get("error") or ""
+
+    def _stored(self) -> tuple[dict[str, Entry], dict[str, Entry]]:
+        """The jobs and the trials, by their folders."""
+        content = files.read(self._file) if self._file.exists() else {"jobs": []}
+        jobs, trials = content["jobs"], content.get("trials", [])
+        return {entry["folder"]: entry for entry in jobs}, {entry["folder"]: entry for entry in trials}
+
+    def _has_ended(self, entry: Entry) -> bool:
+        return entry["status"] != "pending" or is_done(self._root, entry["folder"])
+
+    def _merge(self, share: shards.Share) -> None:
+        """Take over what the other shards have listed, unless it is about a run that has since been removed."""
+        jobs, trials = self._stored()
+
+        def newer(own: Entry, stored: Entry | None) -> Entry:
+            if stored is None or own["status"] == "done":
+                return own
+            return stored if stored["status"] != "done" or is_done(self._root, stored["folder"]) else own
+
+        for job in self._entries.keys() - share.jobs:
+            self._entries[job] = newer(self._entries[job], jobs.get(job.folder))
+        for name, stored in trials.items():
+            own = self._trials.setdefault(name, stored)
+            if stored["status"] == "done" or (own["status"], stored["status"]) == ("pending", "failed"):
+                self._trials[name] = newer(own, stored)
 
     def place_anew(self, job: SweepJob) -> None:
         """For a trial, or a job that is not listed. If other code has used its folder, it takes a second name."""
@@ -136,6 +190,9 @@ class Manifest:
     def _is_intact(self, job: SweepJob, folder: str) -> bool:
         from hero_flwr.reports.runs import Run
 
+        share = self._share  # a folder that is being written cannot be checked, and each shard checks its own jobs
+        if share and (not (self._fresh or job.is_trial or job in share.jobs) or share.is_claimed(folder)):
+            return True
         try:
             Run(self._root / folder).require_intact()
             if self._fresh and not is_done(self._root, folder):

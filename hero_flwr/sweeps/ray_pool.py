@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,6 +86,8 @@ class _Pool:
             self._fill(seat)
 
     def step(self) -> None:
+        if not self._calls:  # other shards are running the trials that this one waits for
+            time.sleep(POLL_SECONDS)
         for call in ray.wait(list(self._calls), timeout=POLL_SECONDS)[0]:
             self._collect(call)
         while self._idle and (job := self._schedule.take()):

@@ -9,7 +9,8 @@ from pathlib import Path
 from hero_flwr.errors import HeroError
 from hero_flwr.sweeps import tuning
 from hero_flwr.sweeps.jobs import SweepJob
-from hero_flwr.sweeps.manifest import Manifest
+from hero_flwr.sweeps.manifest import Manifest, is_done
+from hero_flwr.sweeps.shards import Share
 from hero_flwr.sweeps.worker import Order, rounds_done
 
 SAVE_SECONDS = 1.0
@@ -36,7 +37,16 @@ class Watcher:
 class Schedule:
     """A job that is tuned waits for its trials. Every other job may start at once."""
 
-    def __init__(self, jobs: list[SweepJob], root: Path, manifest: Manifest, keep_state: bool, watcher: Watcher):
+    def __init__(
+        self,
+        jobs: list[SweepJob],
+        root: Path,
+        manifest: Manifest,
+        keep_state: bool,
+        watcher: Watcher,
+        share: Share | None = None,
+    ):
+        self._share = share
         self.jobs, self.root, self.note = jobs, root, watcher.note
         self._manifest, self._keep_state, self._show = manifest, keep_state, watcher.progress
         self._waiting = [job for job in jobs if job.tuning and not job.tuned]
@@ -56,16 +66,30 @@ class Schedule:
         return bool(self._queue or self._waiting)
 
     def take(self) -> SweepJob | None:
-        if not self._queue:
-            return None
-        self._started = self._started or time.monotonic()
-        self._running.add(job := self._queue.popleft())
-        return job
+        """None if no job can start now. In a shard, that may be because other shards are running its trials."""
+        while job := next((job for job in self._queue if not self._share or self._share.claim(job)), None):
+            self._queue.remove(job)
+            self._running.add(job)
+            if not (self._share and self._ended_elsewhere(job)):
+                self._started = self._started or time.monotonic()
+                return job
+        return None
+
+    def _ended_elsewhere(self, job: SweepJob) -> bool:
+        """Only a divergence is sure to happen again, so any other failure is tried here too."""
+        error = None if is_done(self.root, job.folder) else self._manifest.trial_error(job) if job.is_trial else ""
+        if error is not None and not tuning.has_diverged(error):
+            return False
+        self._left, self._rounds[job] = self._left - (job.rounds - self._rounds[job]), job.rounds
+        self.finish(job, error)
+        return True
 
     def put_back(self, job: SweepJob) -> None:
         """The next free worker resumes it."""
         self._running.remove(job)
         self._queue.appendleft(job)
+        if self._share:
+            self._share.release(job)
 
     def order(self, job: SweepJob) -> Order:
         keep_state = self._keep_state and not job.is_trial
@@ -75,6 +99,10 @@ class Schedule:
     def finish(self, job: SweepJob, error: str | None) -> None:
         self._running.remove(job)
         self._end(job, error)
+        if error is not None:  # nothing else records it, for `hero status` and for the other shards
+            self._manifest.save()
+        if self._share:
+            self._share.release(job)
         if job.is_trial:
             self._release()
         self.tick()

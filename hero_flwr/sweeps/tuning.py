@@ -9,11 +9,47 @@ from typing import Any
 import numpy as np
 
 from hero_flwr import files, streams
-from hero_flwr.errors import InputError, RunError
+from hero_flwr.config import Config
+from hero_flwr.datasets import Dataset
+from hero_flwr.errors import InputError, RunError, suggest
 from hero_flwr.sweeps.jobs import Candidate, SweepJob
 
 METRIC = "validation_accuracy"
+METRICS = ("accuracy", "afa", "af", "b10", "bwt", "aia", "balanced_accuracy", "macro_f1", "auroc", "afa_task_aware")
+"""A run with a validation split has each as `validation_<name>`, and so it has those of `eval.metrics`."""
 _DIVERGED = re.compile("training diverged|is not finite")
+
+
+def has_diverged(error: str) -> bool:
+    return bool(_DIVERGED.search(error))
+
+
+def require_known(metric: str, trial: Config) -> None:
+    known = [*METRICS, *(name.rpartition(":")[2] for name in trial.eval.model_dump().get("metrics", ()))]
+    if metric not in known:
+        raise InputError(
+            f"tune_on.metric={metric} is no metric of the validation split. {suggest(metric, known)} "
+            "One of your own goes by its function's name, once it is in eval.metrics."
+        )
+    if metric == "afa_task_aware" and not trial.eval.model_dump().get("task_aware"):
+        raise InputError("tune_on.metric=afa_task_aware needs eval.task_aware=true. Set that too.")
+
+
+def require_measurable(job: SweepJob, dataset: Dataset) -> None:
+    """Once the data has been read: whether the trials will have the metric."""
+    if job.tuning is None:
+        return
+    metric, classes, lack = job.tuning.metric, len(dataset.class_names), ""
+    if metric in ("af", "bwt") and job.trials[0].config.stream.stages < 2:
+        lack = "two tasks, and the trials have one"
+    elif metric in ("balanced_accuracy", "macro_f1", "auroc") and dataset.inputs.multilabel:
+        lack = "one label for each sample, and this data has several"
+    elif metric == "auroc" and classes != 2:
+        lack = f"two classes, and this data has {classes}"
+    if lack:
+        raise InputError(
+            f"tune_on.metric={metric} needs {lack}. Choose another metric.\nThis is in the job {job.title}."
+        )
 
 
 def require_unseen_test_data(jobs: Sequence[SweepJob], root: Path) -> None:
@@ -36,22 +72,35 @@ def require_unseen_test_data(jobs: Sequence[SweepJob], root: Path) -> None:
 
 def choose(job: SweepJob, root: Path) -> None:
     """Once its trials have ended, give the job the best candidate. Of equals, the first wins."""
+    from hero_flwr.reports.runs import Run
+
     assert job.tuning
-    scored = [(candidate, _score(candidate, root)) for candidate in job.tuning.candidates]
+    column = f"validation_{job.tuning.metric}"
+    scored = [(candidate, _score(candidate, root, column)) for candidate in job.tuning.candidates]
     usable = [(candidate, score) for candidate, score in scored if score is not None]
     if not usable:
         error = next(trial.error or "" for trial in job.trials if trial.status == "failed").partition("\n")[0]
         if "diverged" not in error:
             raise RunError(f"Every tuning trial failed, the first with: {error}")
         raise RunError("Every tuning trial diverged. Change the range.")
-    best = max(usable, key=lambda pair: pair[1])[0]
+    first = usable[0][0].trials[0]
+    sign = 1 if column == METRIC else Run(root / first.folder).direction(job.tuning.metric)
+    best = max(usable, key=lambda pair: sign * pair[1])[0]
+    budget = {
+        "trials": len(job.trials),
+        "candidates": len(scored),
+        "seeds": len(best.trials),
+        "rounds": first.rounds,
+        "metric": column,
+    }
     records = {
         key: {
             "range": list(values),
             "choice": best.choice[key],
-            "metric": METRIC,
-            "on": dict(job.tuning.on),
-            "trials": [{**candidate.choice, METRIC: score} for candidate, score in scored],
+            "metric": column,
+            "budget": dict(budget),
+            "on": {name: value for name, value in job.tuning.on.items() if name != "metric"},
+            "trials": [{**candidate.choice, column: score} for candidate, score in scored],
         }
         for key, values in job.tuning.ranges.items()
     }
@@ -77,17 +126,20 @@ def _adopt(job: SweepJob, records: dict[str, Any]) -> None:
     job.tuned = records
 
 
-def _score(candidate: Candidate, root: Path) -> float | None:
+def _score(candidate: Candidate, root: Path, column: str) -> float | None:
     """None if it diverged. Any other failure says nothing about the values, so no choice is made without them."""
     from hero_flwr.reports.runs import Run
 
     failed = [trial for trial in candidate.trials if trial.status == "failed"]
     for trial in failed:
-        if not _DIVERGED.search(trial.error or ""):
+        if not has_diverged(trial.error or ""):
             raise RunError(f"Its tuning trial in {trial.folder} failed: {trial.error}")
     if failed:
         return None
-    scores = [Run(root / trial.folder).recalled["summary"][METRIC] for trial in candidate.trials]
+    scores = [Run(root / trial.folder).recalled["summary"].get(column) for trial in candidate.trials]
     if None in scores:
-        raise RunError("A tuning trial has no validation sample. Raise tune_on.stream.validation.")
+        raise RunError(
+            f"A tuning trial has no validation sample that gives {column}. Raise tune_on.stream.validation, "
+            "or choose another tune_on.metric."
+        )
     return fmean(scores)

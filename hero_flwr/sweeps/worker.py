@@ -17,6 +17,7 @@ from hero_flwr.engine.common.failures import explain
 from hero_flwr.engine.experiment import Experiment, require_same_data
 from hero_flwr.engine.provenance import Provenance
 from hero_flwr.engine.server.link import Runtime
+from hero_flwr.engine.server.tracker_feed import TrackerWarning
 from hero_flwr.errors import HeroWarning
 from hero_flwr.training.cuda_graphs import release_memory
 
@@ -58,6 +59,7 @@ def work(order: Order, tick: Callable[[], None] = lambda: None) -> str | None:
         require_same_data(stream, dataset)
         experiment = Experiment(config, order.given, dataset, stream, True, order.tuned, order.provenance)
         with warnings.catch_warnings(action="ignore", category=HeroWarning):  # the sweep has issued them
+            warnings.simplefilter("always", TrackerWarning)
             runner.run(experiment, order.folder, Runtime(progress=progress))
         _progress_file(order.folder).unlink(missing_ok=True)
         if not order.keep_state:
