@@ -49,7 +49,7 @@ def read_code(jobs: Sequence[SweepJob]) -> None:
     """Once for the whole sweep, so that an edit while it runs reaches none of its jobs."""
     read: dict[str, Provenance] = {}
     for job in jobs:
-        key = job.config.model_dump_json(include={"method", "model", "dataset", "mods", "eval"})
+        key = job.config.model_dump_json(exclude={"seed", "stream", "train"})
         if key not in read:
             with _blamed(job):
                 read[key] = capture(job.config)

@@ -10,12 +10,13 @@ import numpy as np
 
 from hero_flwr import files, streams
 from hero_flwr.config import Config
+from hero_flwr.config.evaluation import BUILT_IN_METRICS, CLASS_METRICS
 from hero_flwr.datasets import Dataset
 from hero_flwr.errors import InputError, RunError, suggest
 from hero_flwr.sweeps.jobs import Candidate, SweepJob
 
 METRIC = "validation_accuracy"
-METRICS = ("accuracy", "afa", "af", "b10", "bwt", "aia", "balanced_accuracy", "macro_f1", "auroc", "afa_task_aware")
+METRICS = (*BUILT_IN_METRICS, "afa_task_aware")
 """A run with a validation split has each as `validation_<name>`, and so it has those of `eval.metrics`."""
 _DIVERGED = re.compile("training diverged|is not finite")
 
@@ -25,13 +26,13 @@ def has_diverged(error: str) -> bool:
 
 
 def require_known(metric: str, trial: Config) -> None:
-    known = [*METRICS, *(name.rpartition(":")[2] for name in trial.eval.model_dump().get("metrics", ()))]
+    known = [*METRICS, *trial.eval.own_metrics]
     if metric not in known:
         raise InputError(
             f"tune_on.metric={metric} is no metric of the validation split. {suggest(metric, known)} "
             "One of your own goes by its function's name, once it is in eval.metrics."
         )
-    if metric == "afa_task_aware" and not trial.eval.model_dump().get("task_aware"):
+    if metric == "afa_task_aware" and not trial.eval.task_aware:
         raise InputError("tune_on.metric=afa_task_aware needs eval.task_aware=true. Set that too.")
 
 
@@ -42,7 +43,7 @@ def require_measurable(job: SweepJob, dataset: Dataset) -> None:
     metric, classes, lack = job.tuning.metric, len(dataset.class_names), ""
     if metric in ("af", "bwt") and job.trials[0].config.stream.stages < 2:
         lack = "two tasks, and the trials have one"
-    elif metric in ("balanced_accuracy", "macro_f1", "auroc") and dataset.inputs.multilabel:
+    elif metric in CLASS_METRICS and dataset.inputs.multilabel:
         lack = "one label for each sample, and this data has several"
     elif metric == "auroc" and classes != 2:
         lack = f"two classes, and this data has {classes}"

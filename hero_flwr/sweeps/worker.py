@@ -49,7 +49,7 @@ def work(order: Order, tick: Callable[[], None] = lambda: None) -> str | None:
             tick()
 
     try:
-        _forget_peak_memory()
+        forget_peak_memory()
         _wait_for_orphan(order.folder)
         engine = order.config.engine.model_copy(update={"name": "inprocess", "address": None})
         config = order.config.model_copy(update={"engine": engine})
@@ -84,7 +84,7 @@ def _progress_file(folder: Path) -> Path:
     return folder / ".rounds"
 
 
-def _forget_peak_memory() -> None:
+def forget_peak_memory() -> None:
     """Or a job would report the peak of the largest job that ran in this process before it."""
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")

@@ -100,3 +100,15 @@ def test_a_busy_foreign_or_small_folder_is_refused(sweep, tmp_path, monkeypatch)
     (tmp_path / "sweep" / "notes.txt").touch()
     with pytest.raises(InputError, match="already holds other files"):
         sweep({"seed": [0]})
+
+
+def test_conditions_and_lists_are_axes_and_named_settings(sweep, no_pages):
+    axes = {"setting": ["plain", "slow"], "eval.models": [[], ["global", "local"]]}
+    slow = {"codec.up": "int8", "network": {"up_mbps": [1, 10]}}
+    keys = {"settings": {"plain": {"codec.up": "none"}, "slow": slow}}
+    done = sweep(axes, keys)
+    assert [job["status"] for job in done.jobs] == ["done"] * 4
+    assert [job["settings"].get("network.up_mbps") for job in done.jobs] == [None, None, [1, 10], [1, 10]]
+    assert [job["settings"].get("eval.models") for job in done.jobs] == [None, ["local", "global"]] * 2
+    assert sweep(axes, keys).jobs == done.jobs
+    assert sweep(axes, keys, eval__models=["local", "global"]).jobs == done.jobs[1::2]

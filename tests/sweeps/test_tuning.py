@@ -64,3 +64,45 @@ def test_a_pooled_stream_is_tuned_only_on_its_own_draw(sweep):
     assert {trial["settings"]["seed"] for trial in sweep({"seed": [3, 4]}, pooled, dry_run=True).trials} == {3, 4}
     with pytest.raises(InputError, match=r"on its test samples.*tune_on\.seed=null"):
         sweep({"seed": [3]}, pooled, tune_on__seed=100)
+
+
+@pytest.mark.parametrize(("metric", "pick"), [("afa", max), ("af", min), ("validation_macro_f1", max)])
+def test_another_metric_chooses_in_its_own_direction(sweep, no_pages, metric, pick):
+    done = sweep({}, {"tune.train.lr": [0.0, 0.1], "tune_on": {"metric": metric, "seed": [7, 8]}})
+    column = f"validation_{metric.removeprefix('validation_')}"
+    means = {
+        lr: sum(Result(done.folder / t["folder"])[column] for t in done.trials if t["varied"]["train.lr"] == lr) / 2
+        for lr in (0.0, 0.1)
+    }
+    tuned = files.read(done.results[0].folder / "method.yaml")["hyperparameters"]["train.lr"]["tuned"]
+    assert means[0.0] != means[0.1]
+    assert tuned["choice"] == pick(means, key=means.get)
+    assert [trial[column] for trial in tuned["trials"]] == pytest.approx(list(means.values()))
+    assert tuned["budget"] == {"trials": 4, "candidates": 2, "seeds": 2, "rounds": 4, "metric": column}
+
+
+def test_an_own_metric_chooses_and_a_new_choice_reuses_the_trials(sweep, tmp_path, no_pages):
+    (tmp_path / "mine.py").write_text("def misses(scores, labels):\n    return (scores.argmax(1) != labels).sum()\n")
+    keys = {"tune.train.lr": [0.0, 0.1], "eval.metrics": [f"{tmp_path}/mine.py:misses"]}
+    first = sweep({}, keys)
+    with pytest.raises(InputError, match=r"tune_on\.metric was None and is now misses"):
+        sweep({}, keys, tune_on__metric="misses")
+    second = sweep({}, keys, tune_on__metric="misses", fresh=True)
+    assert [done.jobs[0]["settings"]["train.lr"] for done in (first, second)] == [0.1, 0.0]
+    assert len(list((second.folder / "tuning").iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"tune_on.metric": "macro-f1"}, "Did you mean macro_f1"),
+        ({"tune_on.metric": "best_accuracy_on_test"}, "no metric of the validation split"),
+        ({"tune_on.metric": "afa_task_aware"}, "needs eval.task_aware=true"),
+        ({"tune_on.metric": "auroc"}, "needs two classes, and this data has 10"),
+        ({"tune_on.metric": "bwt", "stream.tasks": 1}, "needs two tasks"),
+    ],
+)
+def test_a_metric_that_the_trials_would_lack_is_refused_first(sweep, tmp_path, keys, message):
+    with pytest.raises(InputError, match=message):
+        sweep({}, TUNED | keys)
+    assert not (tmp_path / "sweep").exists()

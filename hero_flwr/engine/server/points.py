@@ -51,7 +51,7 @@ class Points:
     def _add_cost(self, row: dict[str, str]) -> None:
         """Work and time add up. Of what a client holds, or has spent of its privacy, the largest counts."""
         point = (int(row["round"]), f"costs/{row['name']}")
-        if row["name"] in ("flops", "simulated_seconds"):
+        if row["name"] in ("flops", "simulated_seconds", "late"):
             self._add(row, point[1], row["value"])
         elif row["value"]:
             self._sums[point], self._weights[point] = max(self._sums[point], float(row["value"])), 0
