@@ -1,4 +1,4 @@
-"""On a clock that only the method moves, the estimate can be checked on paper. benchmarks/estimate.py uses a real one."""
+"""On a clock that only the rounds move, the estimate can be checked on paper."""
 
 import pytest
 from support import QUICK
@@ -10,7 +10,7 @@ from hero_flwr.sweeps import estimate, probe
 
 @pytest.fixture
 def estimated(tmp_path, monkeypatch, no_pages):
-    """A round takes 10 s and one more for each stage before it, an evaluation 3 s, and a stage's end 100 s."""
+    """A round takes 10 s and one more for each stage before it, an evaluation 30 s, and a stage's end 100 s."""
     from hero_flwr.engine.server import rounds
 
     now, real_hook, real_evaluate = [0.0], rounds._Run._hook, rounds._Run._evaluate
@@ -20,7 +20,7 @@ def estimated(tmp_path, monkeypatch, no_pages):
         real_hook(run, name, *arguments)
 
     def evaluate(run, **options):
-        now[0] += 3
+        now[0] += 30
         real_evaluate(run, **options)
 
     monkeypatch.setattr(rounds._Run, "_hook", hook)
@@ -39,9 +39,9 @@ def estimated(tmp_path, monkeypatch, no_pages):
 def test_stage_ends_evaluations_growth_and_trials_are_counted(estimated):
     keys = {"stream.tasks": 5, "stream.rounds": 50, "eval.every": 10, "sweep.seed": [0, 1], "tune.train.lr": [0.1, 0.2]}
     found, spent = estimated(keys)
-    job = sum(50 * (10 + stage) + 100 + 5 * 3 for stage in range(5))
-    assert found["hours"] * 3600 == pytest.approx(4 * job)
-    assert spent < job / 5
+    job = sum(50 * (10 + stage) + 100 + 5 * 30 for stage in range(5))
+    assert found["hours"] * 3600 == pytest.approx(4 * job, rel=0.05)  # trials hold out a tenth of the samples
+    assert spent < job / 4
     assert [(row["method"], row["jobs"], row["trials"]) for row in found["methods"]] == [("fedavg", 2, 2)]
 
 

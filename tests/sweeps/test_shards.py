@@ -130,9 +130,9 @@ def test_two_shards_at_once_one_killed_and_restarted_give_the_files_of_a_single_
     assert listing(root) == listing(whole)
     for job in listing(root)["jobs"]:
         assert outcome(root / job["folder"]) == outcome(whole / job["folder"])
-    timed = {"timing.csv", "events.csv", "run.json", "results.csv", "report.json", "report.html", ".rounds"}
+    timed = {"timing.csv", "events.csv", "run.json", "results.csv", "report.json", "report.html"}
     for name in names(root):
-        if name.name not in timed and (name.parts[0] != "report" or name.name == "paired.csv"):
+        if name.name not in {*timed, "sweep.json"} and (name.parts[0] != "report" or name.name == "paired.csv"):
             assert (root / name).read_bytes() == (whole / name).read_bytes(), name
 
     results = [

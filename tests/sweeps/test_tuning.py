@@ -82,13 +82,15 @@ def test_another_metric_chooses_in_its_own_direction(sweep, no_pages, metric, pi
 
 
 def test_an_own_metric_chooses_and_a_new_choice_reuses_the_trials(sweep, tmp_path, no_pages):
-    (tmp_path / "mine.py").write_text("def misses(scores, labels):\n    return (scores.argmax(1) != labels).sum()\n")
+    (tmp_path / "mine.py").write_text(
+        "def misses(y, y_pred):\n    return (y != y_pred).sum()\nmisses.lower_is_better = True\n"
+    )
     keys = {"tune.train.lr": [0.0, 0.1], "eval.metrics": [f"{tmp_path}/mine.py:misses"]}
-    first = sweep({}, keys)
-    with pytest.raises(InputError, match=r"tune_on\.metric was None and is now misses"):
+    first = sweep({}, keys, tune_on__metric="af")
+    with pytest.raises(InputError, match=r"tune_on\.metric was af and is now misses"):
         sweep({}, keys, tune_on__metric="misses")
     second = sweep({}, keys, tune_on__metric="misses", fresh=True)
-    assert [done.jobs[0]["settings"]["train.lr"] for done in (first, second)] == [0.1, 0.0]
+    assert [done.jobs[0]["settings"]["train.lr"] for done in (first, second)] == [0.0, 0.1]
     assert len(list((second.folder / "tuning").iterdir())) == 2
 
 
