@@ -16,7 +16,7 @@ from hero_flwr.engine.common.job import Job
 from hero_flwr.engine.common.new_classes import plan_after
 from hero_flwr.engine.common.protocol import GLOBAL_MODEL, Answer, Description, label
 from hero_flwr.engine.common.usage import peak_memory_mb
-from hero_flwr.engine.server import agreement, compatibility, inheritance, secure_sum_checks
+from hero_flwr.engine.server import agreement, compatibility, inheritance, robustness, secure_sum_checks
 from hero_flwr.engine.server.journal import Journal, read_checkpoint, read_sites, write_sites
 from hero_flwr.engine.server.link import Interrupted, Link, Runtime
 from hero_flwr.engine.server.messenger import Ledger, Messenger
@@ -99,7 +99,8 @@ def make_strategy(
 
 
 def evaluation_carriers(job: Job, strategy: Strategy[Any]) -> dict[int, Carriers]:
-    with reproducible(seeds.derive(job.config.seed, "server", "eval", strategy.round_number), job.config.engine):
+    seed = seeds.derive(job.config.seed, "server", "eval", strategy.round_number)
+    with reproducible(seed, job.config.engine), robustness.rule(job.config):
         return {client: strategy.evaluation_carriers(client) for client in range(strategy.plan.clients)}
 
 
@@ -204,7 +205,8 @@ class _Run:
     def _hook(self, name: str, *arguments: Any) -> None:
         config = self.job.config
         self.context.exchange = self.sender.exchange
-        with reproducible(seeds.derive(config.seed, "server", name, self.journal.round), config.engine):
+        seed = seeds.derive(config.seed, "server", name, self.journal.round)
+        with reproducible(seed, config.engine), robustness.hook(self.context, name):
             getattr(self.strategy, name)(*arguments)
         self.context.exchange = _no_exchange
 
