@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Self
 from hero_flwr.errors import RunError
 
 if TYPE_CHECKING:
-    from filelock import SoftFileLease
+    from filelock import LeaseCompromise, SoftFileLease
 
 LEASE_SECONDS = 60.0
 """After so long without a sign of life, a holder on another host counts as dead."""
@@ -44,7 +44,7 @@ class Lock:
                 if error.errno not in _NO_FLOCK:
                     raise
                 self._path.touch()
-            lease = _lease(self._path)
+            lease = _lease(self._path, has_flock=native.is_locked)
             if native.is_locked and _is_local(lease):  # its holder would have had the flock
                 Path(lease.lock_file).unlink(missing_ok=True)
             _take(lease, timeout)
@@ -100,14 +100,18 @@ def _is_flocked(path: Path) -> bool | None:
     return False
 
 
-def _lease(path: Path) -> "SoftFileLease":
+def _lease(path: Path, has_flock: bool = False) -> "SoftFileLease":
     from filelock import SoftFileLease
+
+    def lose(loss: "LeaseCompromise") -> None:
+        if not (has_flock and loss.reason == "refresh-failed"):  # some mounts let nobody set a file's time
+            _lost.add(path.parent)
 
     return SoftFileLease(
         path.with_name(f".{path.name.lstrip('.')}.lease"),
         lease_duration=LEASE_SECONDS,
         heartbeat_interval=LEASE_SECONDS / _BEATS,
-        on_compromise=lambda _: _lost.add(path.parent),
+        on_compromise=lose,
         thread_local=False,
     )
 

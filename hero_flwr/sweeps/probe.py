@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hero_flwr import streams, trees
+from hero_flwr import files, streams, trees
 from hero_flwr.config import Config
 from hero_flwr.datasets import Dataset
 from hero_flwr.engine import runner
@@ -71,16 +71,17 @@ def probe(job: SweepJob, dataset: Dataset, scratch: Path, only_warm_up: bool = F
     A method that refuses so few rounds gets more.
     """
     rounds = (3 if job.config.stream.stages > 1 else 5) + (job.config.eval.every > 1)
+    folder = scratch / files.SET_ASIDE  # so that no report of a folder above can take it for a result
     while True:
         try:
             with job.provenance.pinned(), warnings.catch_warnings(action="ignore", category=HeroWarning):
-                return _run(job, _shortened(job.config, rounds), dataset, scratch / "probe", only_warm_up)
+                return _run(job, _shortened(job.config, rounds), dataset, folder, only_warm_up)
         except InputError:
             if rounds >= job.config.stream.rounds:
                 raise
             rounds *= 2
         finally:
-            shutil.rmtree(scratch / "probe", ignore_errors=True)
+            shutil.rmtree(folder, ignore_errors=True)
             release_memory()
 
 
