@@ -8,7 +8,7 @@ import numpy as np
 from hero_flwr.carriers.kinds import Coded
 from hero_flwr.engine.common.protocol import Header, Text
 
-KEYS, SHARES, UNMASK = STEPS = ("sum-keys", "sum-shares", "sum-unmask")
+KEYS, SHARES, UNMASK = "sum-keys", "sum-shares", "sum-unmask"
 """The protocol's exchanges, each with one carrier of the same name. The method's own exchange precedes the last."""
 ORDER = "sum-order"
 """The carrier that tells a client how to mask its reply to the method's exchange."""

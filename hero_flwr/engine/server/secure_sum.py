@@ -18,9 +18,10 @@ from hero_flwr.carriers import Arrays, Carrier, CarrierError, Carriers, Parcel, 
 from hero_flwr.carriers.kinds import Coded, kind_of
 from hero_flwr.engine.common import masks
 from hero_flwr.engine.common.masks import FEWEST, KEYS, ORDER, SHARES, UNMASK
+from hero_flwr.engine.common.protocol import TRAIN
 from hero_flwr.engine.server import secure_sum_checks
 from hero_flwr.engine.server.messenger import Messenger
-from hero_flwr.errors import RunError, listing
+from hero_flwr.errors import InputError, RunError, listing
 from hero_flwr.flower_internals import secret_sharing
 from hero_flwr.strategies.base import Strategy
 
@@ -108,6 +109,7 @@ class _Attempt:
         replies, adopt = self.messenger.masked_exchange(
             self.name, requests, lambda _, carriers: self._check_masked(carriers, masked_forms), len(self.requests)
         )
+        self._require_reachable_deadline(len(replies))
         trained = [reply.client for reply in replies if reply.examples]
         if replies and not trained:
             adopt()
@@ -237,6 +239,16 @@ class _Attempt:
         asked = len(requests if step == UNMASK else self.requests)
         replies = self.messenger.step(step, {k: {step: carrier} for k, carrier in requests.items()}, check, asked)
         return {client: carriers[step] for client, carriers in replies.items()}
+
+    def _require_reachable_deadline(self, in_time: int) -> None:
+        """If all clients were asked, the same ones would be late in every round, and nothing would be learned."""
+        deadline, journal = self.messenger.config.network.deadline, self.messenger.journal
+        is_telling = (self.name, journal.round, len(self.sealed)) == (TRAIN, 1, self.messenger.plan.clients)
+        if deadline and is_telling and in_time < FEWEST:
+            raise InputError(
+                f"privacy.secure_sum needs {FEWEST} clients, and only {in_time} replied within network.deadline, "
+                f"{deadline:g} s. Raise it, and add --fresh."
+            )
 
     def _require_holders(self, owners: Collection[int], present: Collection[int]) -> None:
         for owner in owners:
