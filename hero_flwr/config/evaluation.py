@@ -17,7 +17,7 @@ _TAKEN = re.compile(
     "dataset|scenario|method|seed|alpha|rho|h_stat|psi_.*|metric|model|partition|tasks|clients|participation|rounds"
     "|skip|slowdown|replay|replay_method|fidelity|mods|code|stream_hash|missing_scores|majority_baseline|adaptation"
     "|conditions|ap|official_ap|local_global_gap|skipped_assays|task_aware|future|auroc_error|epsilon|delta|late_share"
-    "|label_noise|blur|join_late|leave_early"
+    "|label_noise|blur|join_late|leave_early|clipped_values|skipped_sums"
     "|privacy_unit|hero_flwr_commit|global_accuracy|best_accuracy_on_test|validation_.*|.*_(bytes|seconds)(_.*)?"
     f"|.*_(round|version|memory_mb|before|local_model|global_model)|{'|'.join([*BUILT_IN_METRICS, *_SWITCHED])}"
 )

@@ -60,12 +60,14 @@ def _main(grid: Grid, context: Context) -> None:
                 progress=progress,
                 note=lambda text: publish(notes=[*status["notes"], text]),
             )
-            try:
-                rounds.serve(cast(Grid, SiteGrid(grid, pushed, received)), job, runtime)
-                time.sleep(3 * COUNTER_SECONDS)
-            finally:
-                wire.write()
-            runner.conclude(job)
+            with runner.tracking(job.folder):
+                try:
+                    runtime = runner.with_trackers(job, runtime)
+                    rounds.serve(cast(Grid, SiteGrid(grid, pushed, received)), job, runtime)
+                    time.sleep(3 * COUNTER_SECONDS)
+                finally:
+                    wire.write()
+                runner.conclude(job)
         except Exception as error:
             publish(state="failed", error=explain(error), exit_status=getattr(error, "exit_status", 1))
             raise

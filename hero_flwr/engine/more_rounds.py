@@ -54,7 +54,11 @@ def allow_more_rounds(experiment: Experiment, folder: Path, check: Callable[[], 
         with locked(folder):
             require_whole_state(folder)
             check()
-            copy = Path(shutil.copytree(folder, Path(scratch, "run"), ignore=lambda *_: (*_RESULTS, ".lock.lease")))
+            copy = Path(
+                shutil.copytree(
+                    folder, Path(scratch, "run"), symlinks=True, ignore=lambda *_: (*_RESULTS, ".lock.lease")
+                )
+            )
         _lengthen(copy, stream, config.stream.rounds)
         moved = set_aside(folder, experiment)
         copy.rename(folder)

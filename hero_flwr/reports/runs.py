@@ -245,6 +245,9 @@ class Run:
             row |= metrics.molecule_figures(self.all_scores, self.table("diagnostics"))
             row["adaptation"] = self.method.get("adaptation")
         row |= further_scores.of_split(self, "test") | further_scores.costs(self) | further_scores.of_validation(self)
+        if config.get("privacy", {}).get("secure_sum"):
+            log = self.table("diagnostics")
+            row |= {name: int(log[log["name"] == name]["value"].sum()) for name in ("clipped_values", "skipped_sums")}
         if label := conditions.label(flatten(config)):
             row["conditions"] = label
         if budget := config["train"].get("replay_bytes"):
