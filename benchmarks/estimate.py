@@ -1,6 +1,6 @@
 """`hero sweep --dry-run --estimate` against the sweep itself, as ratios of predicted to actual.
 
-    python benchmarks/estimate.py [NAME...] [--cpu]
+    python benchmarks/estimate.py [NAME...] [--path FASHION_MNIST] [--cpu]
 
 `--cpu` counts CPU seconds, for a machine that does other work. It leaves out the sweeps on Ray.
 """
@@ -13,12 +13,13 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 from common import print_table
 
-FASHION = {"extends": "fashion-mlp", "engine.name": "inprocess"}
-SWEEPS = {
+FASHION: dict[str, Any] = {"extends": "fashion-mlp", "engine.name": "inprocess"}
+SWEEPS: dict[str, dict[str, Any]] = {
     "tuned": {
         "engine.name": "inprocess",
         "stream.rounds": 10,
@@ -55,7 +56,7 @@ print(json.dumps(hero_flwr.sweep(sys.argv[1], dry_run=True, estimate=True).estim
 def actual(config: Path, out: Path, cpu: bool) -> tuple[float, float, float]:
     """Seconds, MiB on disk at the end, and the peak MiB of all its processes, with shared pages counted once."""
     started, peak, used = time.perf_counter(), 0, 0.0
-    command = [sys.executable, "-m", "hero_flwr", "sweep", config, "--out", out]
+    command = [sys.executable, "-m", "hero_flwr", "sweep", str(config), "--out", str(out)]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
@@ -70,10 +71,10 @@ def actual(config: Path, out: Path, cpu: bool) -> tuple[float, float, float]:
     return used if cpu else time.perf_counter() - started, disk / 2**20, peak / 2**20
 
 
-def compare(name: str, cpu: bool) -> list[str]:
+def compare(name: str, path: str | None, cpu: bool) -> list[str]:
     with tempfile.TemporaryDirectory() as scratch:
         config = Path(scratch, f"{name}.yaml")
-        config.write_text(json.dumps(SWEEPS[name]))
+        config.write_text(json.dumps(SWEEPS[name] | {"paths.fashion-mnist": path}))
         started, clock = time.perf_counter(), "process_time" if cpu else "perf_counter"
         found = json.loads(subprocess.check_output([sys.executable, "-c", ESTIMATE, config, clock]))
         took = time.perf_counter() - started
@@ -85,8 +86,9 @@ def compare(name: str, cpu: bool) -> list[str]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(SWEEPS))
+    parser.add_argument("--path", help="The folder of Fashion-MNIST. Unset, it is downloaded.")
     parser.add_argument("--cpu", action="store_true")
     given = parser.parse_args()
     names = given.names or [name for name, keys in SWEEPS.items() if not (given.cpu and keys["engine.name"] == "ray")]
     header = ["Sweep", "Seconds", "Disk, MiB", "Memory, MiB", "Seconds to estimate"]
-    print_table(header, (compare(name, given.cpu) for name in names))
+    print_table(header, (compare(name, given.path, given.cpu) for name in names))

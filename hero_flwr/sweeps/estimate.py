@@ -117,7 +117,8 @@ def _costs(
     for job in jobs:
         kinds[_kind(job)].append(job)
     work = {name: probe.work_of(streams.load(scratch / name)) for name in {job.stream_folder for job in jobs}}
-    costs, failures, is_warm = {}, [], False
+    costs: dict[SweepJob, Cost] = {}
+    failures, is_warm = [], False
     for number, alike in enumerate(kinds.values(), 1):
         # The most rounds, so that every sort of round is seen; the most even shards, so that a few are typical.
         ranked = sorted(

@@ -86,7 +86,13 @@ def probe(job: SweepJob, dataset: Dataset, scratch: Path, only_warm_up: bool = F
 
 
 def _shortened(config: Config, rounds: int) -> Config:
-    quiet = {"name": "inprocess", "address": None, "tensorboard": False, "wandb": False, "trackers": []}
+    quiet: dict[str, object] = {
+        "name": "inprocess",
+        "address": None,
+        "tensorboard": False,
+        "wandb": False,
+        "trackers": [],
+    }
     changes: dict[str, dict[str, object]] = {"engine": quiet}
     if rounds < config.stream.rounds:
         changes |= {"stream": {"rounds": rounds}, "eval": {"every": min(config.eval.every, 2)}}
@@ -100,7 +106,7 @@ def _shortened(config: Config, rounds: int) -> Config:
 def _run(job: SweepJob, config: Config, dataset: Dataset, folder: Path, only_warm_up: bool) -> Probe:
     stream = streams.generate(dataset, config.dataset, config.stream, config.seed)
     found = Probe(config.stream.rounds, config.eval.every, work_of(stream))
-    logged, is_cut = 0, False
+    logged, is_cut, since = 0, False, clock()
 
     def progress(done: int, total: int, accuracy: float | None) -> None:
         nonlocal since, logged, is_cut
@@ -120,7 +126,6 @@ def _run(job: SweepJob, config: Config, dataset: Dataset, folder: Path, only_war
         logged, since = size, clock()
 
     forget_peak_memory()
-    since = clock()
     try:
         experiment = Experiment(config, job.given, dataset, stream, True, provenance=job.provenance)
         runner.run(experiment, folder, Runtime(progress=progress))

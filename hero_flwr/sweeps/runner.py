@@ -28,7 +28,7 @@ def run(grid: Grid, root: Path, watcher: Watcher, fresh: bool = False, shard: Sh
     A shard runs its part of them, and writes the report only if no other shard has a job left.
     """
     data = read_inputs(grid, preparation.Data(watcher.note, () if fresh else fingerprints(root)))
-    share = shard and Share(root, shard, grid.jobs)
+    share = Share(root, shard, grid.jobs) if shard else None
     require_own(root)
     with share.joined() if share else locked(root):
         with share.turn() if share and fresh else nullcontext():

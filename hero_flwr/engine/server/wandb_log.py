@@ -48,7 +48,7 @@ class WeightsAndBiases(Tracker):
                 x_save_requirements=False,
             ),
         )
-        return self._run.starting_step if self._run.resumed else 0
+        return self._run.step
 
     def log(self, round_number: int, values: Mapping[str, float]) -> None:
         self._run.log(dict(values), step=round_number, commit=True)
