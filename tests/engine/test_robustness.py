@@ -198,23 +198,30 @@ def test_a_resumed_run_has_the_same_bits(run, tmp_path, monkeypatch, method, att
     assert outcome(run("broken", **keys).folder) == outcome(run(**keys).folder)
 
 
-NOT_AVERAGING = {"fedgh", "fedktl", "fedomg", "fedtgp", "flower", "local", "motion", "stamp", "tagfed"}
+NOT_AVERAGING = {"fedgh", "fedktl", "fedomg", "fedtgp", "flower", "local", "motion", "stamp", "tagfed", cases.OWN}
 CONDITIONS = {
-    "streams": ({"stream.label_noise": 0.3, "stream.join_late": 0.5, "stream.leave_early": 0.5}, set()),
+    "noise": ({"stream.label_noise": 0.3}, set()),
+    "absence": ({"stream.join_late": 0.5, "stream.leave_early": 0.5}, set()),
     "blur": ({"stream.blur": 0.3}, {"can", "lander", "mfcl", "target"}),
     "flip": ({"attack": FLIP}, set()),
     "scale": ({"attack": SCALE}, {"local"}),
-    "median": ({"aggregation": MEDIAN, "stream.participation": 1.0}, NOT_AVERAGING),
+    "median": ({"aggregation": MEDIAN}, NOT_AVERAGING),
 }
 
 
 @pytest.mark.before_release
-@pytest.mark.parametrize("condition", CONDITIONS)
 @pytest.mark.parametrize("name", cases.METHODS)
-def test_every_method_runs_or_is_refused(name, condition, tmp_path):
-    keys, refused = CONDITIONS[condition]
-    if name in refused:
-        with pytest.raises(InputError, match="another method"):
-            hero_flwr.run(cases.settings(name) | keys, out=tmp_path / "run")
-    else:
-        assert 0 <= hero_flwr.run(cases.settings(name) | keys, out=tmp_path / "run").afa <= 100
+def test_each_setting_changes_what_every_method_learns_or_is_refused(name, tmp_path):
+    def learned(folder, keys):
+        result = hero_flwr.run(cases.settings(name) | {"stream.participation": 1.0} | keys, out=tmp_path / folder)
+        assert 0 <= result.afa <= 100
+        return outcome(result.folder, logs=())
+
+    plain = learned("plain", {})
+    for condition, (keys, refused) in CONDITIONS.items():
+        if name in refused:
+            with pytest.raises(InputError, match=r"another method|averages_replies"):
+                learned(condition, keys)
+        else:
+            is_same = learned(condition, keys) == plain
+            assert not is_same, condition
