@@ -165,7 +165,8 @@ def _without_samples(used: Preprocessing, stream: Stream, joined: Description, r
     names, tokenizer = hashed if used.names == files.digest(hashed) else used.features, None
     if inputs.tokenizer:
         name = reader.options.get("tokenizer")
-        if not name or (tokenizer := load_tokenizer(name)).vocabulary_digest != inputs.tokenizer:
+        tokenizer = load_tokenizer(name) if name else None
+        if tokenizer is None or tokenizer.vocabulary_digest != inputs.tokenizer:
             raise InputError(f"The run's tokenizer has changed, or only its sites name it. Restore it. {AT_A_SITE}")
         names = tokenizer.vocabulary
     return Dataset(

@@ -44,7 +44,7 @@ def add_lora(network: nn.Module, run: Callable[[], Tensor], rank: int, alpha: fl
     for layer in network.modules():
         layer._non_persistent_buffers_set.update(layer._buffers)
     is_transposed = all(type(layers[name]).__name__ == "Conv1D" for name in chosen)
-    config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=_exactly(chosen), fan_in_fan_out=is_transposed)  # type: ignore[arg-type]
+    config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=_exactly(chosen), fan_in_fan_out=is_transposed)
     inject_adapter_in_model(config, network).eval()
     with torch.no_grad():
         if not torch.allclose(run(), before, rtol=1e-3, atol=1e-4):

@@ -236,7 +236,7 @@ def test_only_a_frozen_vit_serves_the_methods_that_act_inside_one(folder, tmp_pa
     image_model(folder, "vit")
     keys = SMALL | {"model.name": str(folder), "method.name": "pilora"}
     assert hero_flwr.run(keys, out=tmp_path / "run").afa > 0
-    with pytest.raises(InputError, match=r"a frozen (pretrained )?ViT"):
+    with pytest.raises(InputError, match="needs a frozen pretrained ViT"):
         hero_flwr.run(keys | {"model.finetune": "lora"}, out=tmp_path / "lora")
 
 
