@@ -86,10 +86,11 @@ def print_results(rows: Sequence[Mapping[str, Any]], report: Path) -> None:
         if any(row.get("majority_baseline") for row in chosen):
             names["majority_baseline"] = "Majority"
         if any(row.get("epsilon") is not None for row in chosen):
-            names["epsilon"] = "ε"
+            names["epsilon"] = "Epsilon"
         print_table(["Method", *names.values(), "Up", "Down"], (cells(row, names) for row in chosen), numbers_from=1)
     if any(row.get("epsilon") is not None for row in rows):
-        print("", *_privacy_notes(report.parent), sep="\n")
+        notes = "\n".join(_privacy_notes(report.parent))
+        print("\n" + notes.replace("ε", "epsilon").replace("δ", "delta"))  # not every terminal has Greek
     print(f"\nReport: {report.absolute()}")
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from hero_flwr.reports import formats
 from hero_flwr.reports.runs import Run
 from hero_flwr.reports.studies import Row, group
 
@@ -44,7 +43,7 @@ def privacy(runs: Sequence[Run]) -> list[str]:
     sentences = []
     for (delta, unit), same in terms.items():
         whose = f" for {_methods(same)}" * (len(terms) > 1)
-        sentences.append(f"ε{whose} is the largest client's, at δ={formats.shown(delta)}, and protects one {unit}.")
+        sentences.append(f"The ε{whose} is the largest of any client and seed, at δ={delta:g}, for one {unit}.")
     said = group(((note, run) for run in private for note in run.privacy_notes), lambda pair: pair[0])
     for note, pairs in said.items():
         whose = _methods([run for _, run in pairs])

@@ -60,7 +60,7 @@ def draw(one: Comparison, chosen: Sequence[Panel], styles: Styles) -> tuple[Figu
         axes.set(xscale="log", xlabel=panel.x, ylabel=f"{name} (%)")
         axes.grid(alpha=0.25)
         looks = panel.draw(axes, one, panel.columns, styles)
-        labels = [canvas.text(label, 44) for label in looks]
+        labels = [canvas.text(label, 36) for label in looks]
         if len(one.columns) > 1 and any(labels):
             handles = [Line2D([], [], color="0.3", **look) for look in looks.values()]
             columns = 2 if len(labels) > 2 and max(map(len, labels)) < 19 else 1

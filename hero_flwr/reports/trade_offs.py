@@ -101,7 +101,7 @@ def by_condition(family: Family, layout: Layout) -> list[Table]:
                 [one.label(column), *line, seeds(line)] for column, line in zip(one.columns, cells, strict=True)
             ]
             caption = f"{name} (%) under each condition on {one.title}: {SPREAD}."
-            notes = [*caveats(one.columns), *budgets.privacy(one.runs)]
+            notes = caveats(one.columns)
             tables.append(Table(caption, [Head("Condition"), *heads, Head("Seeds")], lines, notes, one.about))
     if not tables:
         raise NotApplicable("it needs runs under several conditions, such as codecs, on the same streams.")

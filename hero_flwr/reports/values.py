@@ -42,7 +42,9 @@ def draws(row: Row, cell: Cell, score: Score) -> Draws:
 
 
 def of(row: Row, cell: Cell, score: Score) -> Value:
-    value = over(draws(row, cell, score).values())
+    """The mean over seeds. An ε is a bound, so it is their largest."""
+    found = draws(row, cell, score).values()
+    value = Value(max(found), n=len(found)) if score == "epsilon" and found else over(found)
     failed = any(entry.status == "failed" for entry in row.cells.get(cell, ()))
     return replace(value, status="failed") if failed and not value.n else value
 

@@ -1,3 +1,4 @@
+import html
 import shutil
 
 import numpy as np
@@ -17,9 +18,7 @@ def figure_of(root):
     return trade_off_figures.draw(one, trade_off_figures.panels(one), styles)
 
 
-@pytest.mark.parametrize(
-    "key", ["codec.up", "privacy.secure_sum", "network.up_mbps", "attack.share", "aggregation.rule"]
-)
+@pytest.mark.parametrize("key", ["codec.up", "codec.down", "network.up_mbps", "attack.share", "aggregation.rule"])
 def test_a_condition_is_never_averaged_with_its_absence_and_keeps_the_plain_names(runs, key):
     runs.add("fedavg", 50, seed=0)
     names = set(runs.tables())
@@ -101,3 +100,20 @@ def test_a_hundred_classes_keep_their_names():
     axes = classes.matrices({"": pd.DataFrame(np.eye(100), names, names)}).axes[0]
     assert len(axes.get_yticklabels()) == 100
     assert axes.get_yticklabels()[0].get_fontsize() > 6
+
+
+@pytest.mark.exhaustive
+def test_an_epsilon_is_drawn_and_never_stands_without_what_it_leaves_out(real_run, tmp_path):
+    found = [hero_flwr.run(QUICK | {"privacy.noise": noise}, out=tmp_path / str(noise)) for noise in (4, 2)]
+    shutil.copytree(real_run, tmp_path / "plain")
+    (figure, caption), notes = figure_of(tmp_path), Run(found[0].folder).privacy_notes
+    line, plain = figure.axes[-1].lines
+    assert line.get_xydata().astype(float) == pytest.approx(np.array([[one.epsilon, one.accuracy] for one in found]))
+    assert plain.get_ydata()[0] == Run(real_run).summary["accuracy"]
+    assert figure.axes[-1].get_xticklabels()[-1].get_text() == "∞"
+    frames = hero_flwr.tables(tmp_path)
+    assert frames["digits-results-privacy-noise-2"]["ε"][0] == found[1].epsilon
+    texts = [frame.attrs["notes"] for name, frame in frames.items() if "privacy" in name or "conditions" in name]
+    for text in (caption, html.unescape(found[0].report.read_text()), *texts):
+        assert "δ=1e-05, for one record" in text
+        assert [text.count(note) for note in notes] == [1] * len(notes)
