@@ -66,10 +66,14 @@ class ClippedGradients:
     def summed(self, data: Shard, index: Tensor, augment: np.random.Generator | None) -> dict[str, Tensor]:
         """In float64, for each of `parameters`."""
         while self.ways and len(index):
+            held = [(layer, dict(layer._parameters)) for layer in self._whole.modules()]
             try:
                 return self.ways[0](data.batch(index, augment))
             except RuntimeError:  # vmap cannot trace everything, such as a branch on a value
                 del self.ways[0]
+            finally:
+                for layer, parameters in held:  # functional_call does not restore a layer that occurs twice
+                    layer._parameters.update(parameters)
         sums = self._zeros()
         for position in index.view(-1, 1):
             loss = self._loss(data.batch(position, augment))

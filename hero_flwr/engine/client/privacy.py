@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from hero_flwr.engine.client.site import Site
 
 _STAMP = f"{STEPS}privacy"
-"""The state's entry that names the run and the unit under which it was made, and how long the ledger then was."""
+"""The state's entry that names the unit under which all of it was made, and the rows that its ledger must have."""
 _ROWS_BY_COUNT = (
     "allow.min_group withholds a class's row by its exact count, which differential privacy must hide. "
     "Its operator can lower allow.min_group to 1. Or use a method that sends only models"
@@ -53,7 +53,7 @@ def begin(passage: Passage, rehearsal: bool = False) -> None:
         return
     _require_bounded(site)
     if passage.request.load:
-        _require_stamp(passage.state, site.job.id, settings.unit, site.state_folder)
+        _require_stamp(passage.state, settings.unit, site.state_folder)
     passage.draws = site_privacy.draws(passage, _split(site)) if site.kit and not rehearsal else _seeded_draws(passage)
     if _protects_records(site):
         clips, noise = (settings.clip or CLIP, settings.mean_clip or MEAN_CLIP), schedule_of(site, _task(passage)).noise
@@ -64,6 +64,7 @@ def protected(reply: Parcel, passage: Passage) -> Parcel:
     """The reply as it may leave. Its cost is on the disk when this returns, before the state is saved."""
     site, settings = passage.site, passage.config.privacy
     if not settings.is_differential:
+        passage.state.pop(_STAMP, None)
         return reply
     assert passage.draws
     passage.metrics = {}  # losses and the like have no noise
@@ -92,15 +93,16 @@ def protected(reply: Parcel, passage: Passage) -> Parcel:
 
 def inherit(site: "Site", state: MutableMapping[str, Any]) -> None:
     """Under `--from`, what the earlier run has spent counts toward this one's ε."""
-    settings, origin = site.job.config.privacy, site.job.origin
-    if not settings.is_differential or origin is None:
+    settings = site.job.config.privacy
+    if not settings.is_differential:
+        state.pop(_STAMP, None)
         return
     folder, version = earlier_version(site.job, site.client, site.state_root)
-    _require_stamp(ClientState(folder, version), origin.id, settings.unit, folder)
+    _require_stamp(ClientState(folder, version), settings.unit, folder)
     path = site.state_folder / privacy_ledger.FILE
     earlier = privacy_ledger.read(folder / privacy_ledger.FILE)
     privacy_ledger.append(path, privacy_ledger.unseen(privacy_ledger.read(path), earlier))
-    state[_STAMP] = {"run": site.job.id, "unit": settings.unit, "entries": len(earlier)}
+    state[_STAMP] = {"unit": settings.unit, "entries": len(earlier)}
 
 
 def _spend(passage: Passage, releases: list[Release], mark: str) -> None:
@@ -122,7 +124,7 @@ def _spend(passage: Passage, releases: list[Release], mark: str) -> None:
     privacy_ledger.append(path, new)
     passage.costs["epsilon"] = privacy_ledger.epsilon(entries, settings.delta)
     before = passage.state.get(_STAMP, {"entries": 0})["entries"]
-    passage.state[_STAMP] = {"run": site.job.id, "unit": settings.unit, "entries": before + len(spent)}
+    passage.state[_STAMP] = {"unit": settings.unit, "entries": before + len(spent)}
 
 
 def _require_bounded(site: "Site") -> None:
@@ -133,9 +135,9 @@ def _require_bounded(site: "Site") -> None:
         raise InputError("privacy.unit=record needs each sample to occur once at a client. Remove repeats.").shareable()
 
 
-def _require_stamp(state: MutableMapping[str, Any], run: str, unit: str, folder: Path) -> None:
+def _require_stamp(state: MutableMapping[str, Any], unit: str, folder: Path) -> None:
     stamp = state.get(_STAMP, {})
-    if (stamp.get("run"), stamp.get("unit")) != (run, unit):
+    if stamp.get("unit") != unit:
         raise InputError(
             f"its saved state was not made under privacy.unit={unit}, so no ε covers it. Start a new run without it."
         ).shareable()
