@@ -155,6 +155,18 @@ def status(kit: Folder) -> dict[str, Any]:
 
 
 @file_errors()
+def privacy(kit: Folder) -> dict[str, Any]:
+    """At a site: the `epsilon` that all its `runs` have spent, with its `delta`, `unit` and `ceiling`.
+
+    `uncounted_runs` had no differential privacy, and lie outside it.
+    """
+    from hero_flwr.engine.client.site_file import read_site_file
+    from hero_flwr.engine.client.site_privacy import spent_so_far
+
+    return spent_so_far(path(kit), read_site_file(path(kit) / "site.yaml").allow)
+
+
+@file_errors()
 def approve(kit: Folder, digest: str | None = None) -> list[dict[str, Any]]:
     """At a site: allow the outside code with that digest. Returns the code that it has refused and not yet approved."""
     from hero_flwr.deployment import approval

@@ -1,12 +1,9 @@
 """What a site would find in a run's first message, tried beforehand without the server."""
 
-from pathlib import Path
-
 from hero_flwr import datasets
 from hero_flwr.config.reading import Keys
 from hero_flwr.engine.client.own_site import own_model
 from hero_flwr.engine.client.site_file import SiteFile
-from hero_flwr.engine.client.site_privacy import spent_so_far
 from hero_flwr.engine.common.devices import require_device
 from hero_flwr.engine.common.own_data import site_labels
 from hero_flwr.engine.experiment import resolve_method
@@ -14,18 +11,6 @@ from hero_flwr.errors import listing
 from hero_flwr.models import build
 from hero_flwr.streams.class_counts import data_warnings
 from hero_flwr.training.runtime import choose_device
-
-
-def describe_privacy(kit: Path, site: SiteFile) -> dict[str, str]:
-    """Nothing for a site that has neither spent any ε nor set a ceiling."""
-    spent = spent_so_far(kit, site.allow)
-    if not spent["runs"] and spent["ceiling"] is None:
-        return {}
-    text = f"ε = {spent['epsilon']:.3g} for a {spent['unit']} at δ = {spent['delta']:g}; runs: {spent['runs']}"
-    text += f"; ceiling: {spent['ceiling']:g}" if spent["ceiling"] else "; no ceiling"
-    if spent["uncounted_runs"]:
-        text += f"; runs without differential privacy, which lie outside it: {spent['uncounted_runs']}"
-    return {"privacy": text}
 
 
 def describe_site(site: SiteFile, keys: Keys, own_data: bool) -> dict[str, str]:

@@ -36,7 +36,7 @@ def notes(run: "Run") -> list[str]:
     found = [
         f"Each client's ε protects {unit} in the carriers that it sent in this run's rounds. Losses are withheld.",
         "These lie outside it: each client's numbers of samples in each task, the names of classes and columns, a hash "
-        "of its data, its times, memory use and stored bytes, and whether it fails.",
+        "of its data, its times, FLOPs, memory use and stored bytes, and whether it fails.",
         "Scores and counts by class have no noise, so test and validation samples are not protected.",
         "The data's scaling, categories and vocabulary count as public, even where they come from the training "
         "samples. So do initial weights, and settings that were tuned on this data.",

@@ -7,12 +7,10 @@ import pytest
 from conditions import Cut
 from hospitals import TABLE, Hospitals
 
+import hero_flwr
 from hero_flwr import InputError, RunError
 from hero_flwr.carriers import Weights, records
-from hero_flwr.deployment.dry_run import describe_privacy
 from hero_flwr.engine.client.node import reply_to
-from hero_flwr.engine.client.site_file import Allow, read_site_file
-from hero_flwr.engine.client.site_privacy import spent_so_far
 from hero_flwr.engine.server import rounds
 from hero_flwr.engine.server.journal import read_checkpoint
 from hero_flwr.reports.runs import Run
@@ -36,7 +34,7 @@ def of_replies(count):
 
 
 def spent(sites, name="east"):
-    return spent_so_far(sites.folder / name, Allow())["epsilon"]
+    return hero_flwr.deploy.privacy(sites.folder / name)["epsilon"]
 
 
 def flat(weights):
@@ -81,7 +79,8 @@ def test_a_repeated_request_gets_the_same_reply_and_a_changed_one_new_noise_at_a
     assert spent(sites) > before
 
 
-@pytest.mark.parametrize("name", ["fedproto", pytest.param("fedavg", marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", ["fedproto", "fedavg", "fd", "fml"])
 def test_a_resumed_deployment_sends_the_same_bits_and_spends_nothing_twice(sites, monkeypatch, name):
     keys = PLAIN | {"privacy.epsilon": 8, "method.name": name}
     last_training_request(sites, monkeypatch, keys)
@@ -132,12 +131,10 @@ def test_a_ceiling_holds_for_each_reply_and_refuses_what_it_would_not_cover(site
 
 
 def test_a_site_is_told_of_runs_that_lie_outside_its_epsilon(sites):
-    kit = sites.folder / "east"
     sites.run("plain", PLAIN)
-    assert describe_privacy(kit, read_site_file(kit / "site.yaml")) == {}
     sites.run("private", WHOLE)
-    text = describe_privacy(kit, read_site_file(kit / "site.yaml"))["privacy"]
-    assert text.startswith(f"ε = {of_replies(2):.3g} for a client") and text.endswith("outside it: 1")
+    expected = {"epsilon": pytest.approx(of_replies(2)), "delta": 1e-5, "unit": "client", "ceiling": None}
+    assert hero_flwr.deploy.privacy(sites.folder / "east") == expected | {"runs": 1, "uncounted_runs": 1}
 
 
 def test_rows_are_not_withheld_by_exact_counts(sites):
