@@ -6,6 +6,10 @@ from hero_flwr.reports.runs import Run
 from hero_flwr.reports.studies import Row, group
 
 UNTUNED = "Tuning budget: no trials for any method."
+_SUM_FAULTS = {
+    "clipped_values": "Values clipped in the secure sums{whose}: {count}. Raise privacy.sum_range.",
+    "skipped_sums": "Secure sums{whose} that had too few clients and were left out: {count}.",
+}
 
 
 def tuning(rows: Iterable[Row]) -> list[str]:
@@ -48,6 +52,17 @@ def privacy(runs: Sequence[Run]) -> list[str]:
     for note, pairs in said.items():
         whose = _methods([run for _, run in pairs])
         sentences.append(note if whose == _methods(private) else f"{whose}: {note}")
+    return sentences
+
+
+def secure_sums(runs: Sequence[Run]) -> list[str]:
+    """Where a secure sum was not the plain one."""
+    sentences = []
+    for key, text in _SUM_FAULTS.items():
+        if hit := [run for run in runs if run.recalled["summary"].get(key)]:
+            count = sum(run.recalled["summary"][key] for run in hit)
+            whose = f" of {_methods(hit)}, over {len(hit)} run{'s' * (len(hit) > 1)}" * (len(runs) > 1)
+            sentences.append(text.format(count=f"{count:,.0f}", whose=whose))
     return sentences
 
 

@@ -97,6 +97,7 @@ def _ablation(column: Column, variants: Sequence[Row], layout: Layout) -> Table:
         f"Δ is the difference from the first row on the same streams{interval}.",
         *measures.notes(heads, runs),
         *budgets.tuning(replace(row, label=label) for row, label in zip(rows, labels, strict=True)),
+        *budgets.secure_sums(runs),
         *budgets.privacy(runs),
     ]
     return table

@@ -52,6 +52,7 @@ RUNS = """<table id="results">
 each task's best score. B10 is the mean of the worst tenth of clients. A round's score is weighted by samples.
 The majority baseline is the accuracy of always predicting the commonest class of the test samples.
 Each row is one run; compare only rows with the same stream.</p>
+{% for sentence in runs | map("last") | list | secure_sums %}<p class="warning"><b>{{ sentence }}</b></p>{% endfor %}
 {% set privacy = runs | map("last") | list | privacy %}
 {% if privacy %}<p class="privacy">{% if runs | length == 1 -%}
 <b>ε = {{ runs[0][1].recalled.summary.epsilon | number }}.</b> {% endif %}{{ privacy | join(" ") }}</p>{% endif %}
@@ -129,7 +130,7 @@ _FIGURES = """{% for caption, image in images %}
 def template(source: str) -> Template:
     environment = Environment(autoescape=True, undefined=StrictUndefined)
     environment.filters |= {"number": number, "size": size, "base64": lambda raw: base64.b64encode(raw).decode()}
-    environment.filters["privacy"] = budgets.privacy
+    environment.filters |= {"privacy": budgets.privacy, "secure_sums": budgets.secure_sums}
     return environment.from_string(source)
 
 

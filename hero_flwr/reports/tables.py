@@ -178,7 +178,8 @@ def caveats(columns: Sequence[Column]) -> list[str]:
         )
     notes += [f"Some clients' scores are missing, and left out, for {', '.join(gaps)}."] * bool(gaps)
     notes += budgets.tuning(row for column in columns for row in column.rows)
-    return notes + budgets.privacy([run for column in columns for run in column.runs])
+    runs = [run for column in columns for run in column.runs]
+    return notes + budgets.secure_sums(runs) + budgets.privacy(runs)
 
 
 def score_heads(metric: str, above: str = "") -> dict[str, Head]:

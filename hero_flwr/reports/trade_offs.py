@@ -11,7 +11,7 @@ from hero_flwr.reports import budgets, conditions, final_tables, formats, values
 from hero_flwr.reports.entries import Entry
 from hero_flwr.reports.layout import Layout
 from hero_flwr.reports.runs import Run
-from hero_flwr.reports.studies import STREAM, Column, Family, Row, group
+from hero_flwr.reports.studies import STREAM, Column, Family, Row, differing, group
 from hero_flwr.reports.tables import (
     LOWER,
     SPREAD,
@@ -101,11 +101,23 @@ def by_condition(family: Family, layout: Layout) -> list[Table]:
                 [one.label(column), *line, seeds(line)] for column, line in zip(one.columns, cells, strict=True)
             ]
             caption = f"{name} (%) under each condition on {one.title}: {SPREAD}."
-            notes = caveats(one.columns)
+            notes = [*_changed(one), *caveats(one.columns)]
             tables.append(Table(caption, [Head("Condition"), *heads, Head("Seeds")], lines, notes, one.about))
     if not tables:
         raise NotApplicable("it needs runs under several conditions, such as codecs, on the same streams.")
     return tables
+
+
+def _changed(one: Comparison) -> list[str]:
+    """A sentence on the settings that change along with the condition, and that no label shows."""
+    shown = {part for column in one.columns for part in column.parts}
+    found = []
+    for label, rows in group((row for column in one.columns for row in column.rows), lambda row: row.label).items():
+        keys = [key for key in differing([row.keys for row in rows]) if not conditions.is_condition(key)]
+        stated = [(key, row.keys[key]) for key in keys for row in rows if row.keys.get(key) is not None]
+        unshown = dict.fromkeys(key for key, value in stated if formats.setting(key, value) not in shown)
+        found += [f"{', '.join(unshown)} for {label}"] * bool(unshown)
+    return [f"Settings also differ between conditions: {'; '.join(found)}."] * bool(found)
 
 
 def to_target(family: Family, layout: Layout) -> list[Table]:

@@ -7,7 +7,7 @@ import pytest
 from support import QUICK
 
 import hero_flwr
-from hero_flwr.reports import canvas, classes, entries, studies, trade_off_figures, trade_offs
+from hero_flwr.reports import canvas, classes, contents, entries, page, studies, trade_off_figures, trade_offs
 from hero_flwr.reports.runs import Run
 
 
@@ -117,3 +117,19 @@ def test_an_epsilon_is_drawn_and_never_stands_without_what_it_leaves_out(real_ru
     for text in (caption, html.unescape(found[0].report.read_text()), *texts):
         assert "δ=1e-05, for one record" in text
         assert [text.count(note) for note in notes] == [1] * len(notes)
+
+
+def test_settings_that_change_with_the_condition_are_named(runs):
+    runs.add("fedprox", method__mu=1)
+    runs.add("fedprox", method__mu=2, codec__up="int8")
+    assert "also differ between conditions: method.mu for fedprox." in runs.tables()["digits-conditions-easy"].legend
+
+
+def test_a_secure_sum_that_clipped_or_was_skipped_is_said(real_run):
+    found = entries.find([real_run])
+    found[0].summary.update(clipped_values=1200, skipped_sums=0)
+    (section,) = contents.tabulated(studies.arrange(found))
+    assert "Values clipped in the secure sums: 1,200." in section.tables[0].legend
+    assert "too few clients" not in section.tables[0].legend
+    found[0].summary.update(skipped_sums=2)
+    assert "<b>Secure sums that had too few clients and were left out: 2.</b>" in page.excerpt(found[0].run)
