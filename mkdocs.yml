@@ -27,9 +27,13 @@ nav:
       - running.md
       - reruns.md
       - streams.md
+      - evaluation.md
       - sweeps.md
+      - clusters.md
+      - tracking.md
       - reports.md
       - own-method.md
+      - replay.md
       - checking.md
       - notebooks.md
       - flower.md
@@ -40,6 +44,7 @@ nav:
       - data-formats.md
       - inspecting-data.md
       - models.md
+      - pretrained.md
       - graphs.md
       - extended.md
       - htfl.md
@@ -48,6 +53,12 @@ nav:
       - security.md
       - speed.md
       - gpu.md
+  - Conditions:
+      - compression.md
+      - networks.md
+      - privacy.md
+      - secure-sum.md
+      - robustness.md
   - Reference:
       - glossary.md
       - commands.md
