@@ -107,7 +107,7 @@ def _read(source: Source, anchor: bool, within: tuple[Path, ...]) -> Keys:
     if path.resolve() in within or len(within) > MAX_PARENTS:
         raise InputError(f"`extends` leads in a circle, or through over {MAX_PARENTS} files. Remove one.")
     try:
-        content = _parse(config_text(path))
+        content = parse_yaml(config_text(path))
         if not isinstance(content, dict):
             raise InputError("it must hold `key: value` lines, such as `seed: 1`.")
         files.check_format(content.get("format", files.FORMAT), "it")
@@ -134,7 +134,7 @@ def parse_overrides(pairs: Iterable[str]) -> Keys:
             raise InputError(f"{pair!r} is not KEY=VALUE. Write it without spaces, as in train.lr=0.01.")
         try:
             is_path = (key.endswith(".path") and not key.startswith("sweep.")) or key.startswith("paths.")
-            value = text if is_path and text not in ("", "null") else _parse(text)
+            value = text if is_path and text not in ("", "null") else parse_yaml(text)
             found = flatten({key.strip(): value})
             if (value is None and not found) or (not text.strip() and not is_path):  # as from an unset shell variable
                 unset = f" To unset it, write {key}=null." * bool(found)
@@ -190,7 +190,7 @@ def config_text(path: Path) -> str:
     return re.sub(r"(?m)^[ \t]+|[ \t]+$", lambda blank: blank[0].expandtabs(4), text)
 
 
-def _parse(text: str) -> Any:
+def parse_yaml(text: str) -> Any:
     try:
         content = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
 
 from hero_flwr import files
 from hero_flwr.config.base import Settings
-from hero_flwr.config.reading import _parse, config_text
+from hero_flwr.config.reading import config_text, parse_yaml
 from hero_flwr.errors import InputError, suggest
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -60,7 +60,7 @@ def read(source: str | os.PathLike[str] | Mapping[str, Any]) -> Layout:
     if not path.is_file():
         raise InputError(f"The tables file {path} does not exist. Check its path.")
     try:
-        content = _parse(config_text(path))
+        content = parse_yaml(config_text(path))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return _checked({} if content is None else content, str(path))
