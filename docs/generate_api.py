@@ -32,9 +32,10 @@ has a default.
 """
 TRAINING = ["loop", "data", "losses", "optimizers", "memory", "prototypes", "evaluation", "runtime", "vectors"]
 SECTIONS = {
-    "Running experiments": ["api", "api.deploy", "contract.findings"],
+    "Running experiments": ["api", "api.status", "api.deploy", "contract.findings"],
     "Inside Flower": ["flower"],
     "Writing a method": ["methods", "strategies.base", "clients.base", "carriers"],
+    "Trackers": ["engine.server.tracking"],
     "Settings": ["config"],
     "Datasets": ["datasets", "datasets.splits"],
     "Models": ["models"],

@@ -20,7 +20,7 @@ _PUBLIC = {
     "stream": "api:stream",
     "sweep": "api:sweep",
     "report": "api:report",
-    "tables": "api.reports:tables",
+    "tables": "api:tables",
     "status": "api.status:status",
     "check": "api:check",
     "new": "api:new",

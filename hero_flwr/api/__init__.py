@@ -4,7 +4,7 @@ from hero_flwr.api import deploy
 from hero_flwr.api.checks import check
 from hero_flwr.api.inventory import catalogue, data
 from hero_flwr.api.own_training import Scores, loader, score
-from hero_flwr.api.reports import report
+from hero_flwr.api.reports import report, tables
 from hero_flwr.api.result import Result
 from hero_flwr.api.runs import demo, export, predict, run, stream
 from hero_flwr.api.scaffold import new
@@ -28,4 +28,5 @@ __all__ = [
     "score",
     "stream",
     "sweep",
+    "tables",
 ]

@@ -154,6 +154,18 @@ def status(kit: ServerKit, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def privacy(kit: SiteKit, as_json: AsJson = False) -> None:
+    """At a site: show the ε that all its runs have spent."""
+    found = deploy.privacy(kit)
+    if as_json:
+        print(json.dumps(found, indent=2))
+        return
+    ceiling = f"Its ceiling is {found['ceiling']:g}." if found["ceiling"] else "It has no ceiling."
+    print(f"The site has spent ε = {found['epsilon']:.3g} for a {found['unit']}, at δ = {found['delta']:g}. {ceiling}")
+    print(f"Runs that are counted: {found['runs']}. Runs without differential privacy: {found['uncounted_runs']}.")
+
+
+@app.command()
 def approve(
     kit: SiteKit,
     digest: Annotated[str | None, typer.Argument(help="The code's digest, as the refusal gave it.")] = None,
