@@ -65,7 +65,7 @@ class Summand:
         for name, (values, known) in self._tables(carrier).items():
             mass = weight if known is None else weight * known
             levels = self._levels(name, values) / (max(1, examples) if self.rule == TOTAL else 1)
-            clipped += np.count_nonzero((np.abs(levels) > LEVELS) & (mass > 0))
+            clipped += int(np.count_nonzero((np.abs(levels) > LEVELS) & (mass > 0)))
             arrays[_key(name, values)] = self._words(np.clip(levels, -LEVELS, LEVELS) * mass, carrier)
             if known is not None:
                 arrays[f"weight:{name}"] = self._words(mass * LEVELS, carrier)

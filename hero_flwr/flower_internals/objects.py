@@ -29,7 +29,8 @@ Fetch = Callable[[threading.Event], Message]
 def fetch(announced: Any, tree: Any, node: Any, client: Any, abandoned: threading.Event) -> Message:
     """The whole message, or one with an error if its content will never come.
 
-    The announcement holds all that the tree's root does, so that object is not asked for.
+    The announcement holds all that the tree's root does. The root is awaited all the same, since confirming deletes the
+    message, and its sender would fail if it had yet to push that object.
     """
     message = message_from_proto(announced)
     run, contents = message.metadata.run_id, dict[str, bytes]()
@@ -40,6 +41,7 @@ def fetch(announced: Any, tree: Any, node: Any, client: Any, abandoned: threadin
                 part.object_id: _await(pull, part.object_id, abandoned) for part in iterate_object_tree(record)
             }
             message.content = cast(RecordDict, inflate_object_from_contents(record.object_id, contents))
+        _await(pull, tree.object_id, abandoned)
     except (ObjectPullError, ValueError, KeyError, TypeError) as error:
         return make_message(message.metadata, error=Error(ErrorCode.MESSAGE_UNAVAILABLE, f"its upload failed: {error}"))
     client.ConfirmMessageReceived(

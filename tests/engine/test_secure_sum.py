@@ -1,13 +1,16 @@
 """A secure sum gives the plain run's results, survives dropouts, and shows the server no single client's values."""
 
+import signal
+
 import numpy as np
 import pandas as pd
 import pytest
 from conditions import run_with_cuts
+from federation import Federation
 from hospitals import TABLE, Hospitals
 from release import cases
 from release.trajectories import _floats
-from support import QUICK, ROOT, hero, outcome, pairs
+from support import QUICK, ROOT, hero, outcome, pairs, wait_until
 
 import hero_flwr
 from hero_flwr import InputError, RunError
@@ -369,6 +372,25 @@ def test_a_deployment_equals_the_simulation(run, tmp_path, name):
     assert outcome(folders[0], ["scores", "diagnostics"]) == outcome(folders[1], ["scores", "diagnostics"])
     first, second = (pd.read_csv(folder / "traffic.csv").query("phase != 'describe'") for folder in folders)
     assert first.equals(second)
+
+
+@pytest.mark.slow
+@pytest.mark.before_release
+def test_a_site_that_is_killed_with_live_keys_goes_on_with_them(run, tmp_path):
+    keys, out = QUICK | EVEN | ON | {"method.name": "fd", "stream.clients": 3}, tmp_path / "deployed"
+    with Federation(tmp_path / "kits", 3, shared_data=True) as federation:
+        for name in ("server", "site-0", "site-1", "site-2"):
+            federation.start(name)
+        submitted = federation.submit(*pairs(keys), "faults.policy=wait", "--out", out)
+        path = federation.folder / "site-1" / "ledger.csv"
+        wait_until(lambda: path.exists() and f",2,{masks.SHARES}," in path.read_text(), submitted)
+        federation.stop("site-1", signal.SIGKILL)
+        federation.start("site-1")
+        federation.finish(submitted)
+    assert ",lost," in (out / "events.csv").read_text()
+    simulated = run(**keys).folder
+    assert (out / "scores.csv").read_text() == (simulated / "scores.csv").read_text()
+    assert np.array_equal(server_values(out), server_values(simulated))
 
 
 @pytest.mark.slow

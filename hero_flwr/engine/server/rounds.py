@@ -232,8 +232,8 @@ class _Run:
                 if split == "test" and score is not None:
                     points, total = points + score * count, total + count
         for client, answer in answers.items():
-            for split, model, name, task, value, count in answer.measures:
-                self.journal.add("metrics", client, -1 if task is None else task, split, model, name, value, count)
+            for split, model, name, which, value, count in answer.measures:
+                self.journal.add("metrics", client, -1 if which is None else which, split, model, name, value, count)
             for cell in answer.counts:
                 self.journal.add("class_counts", client, *cell)
         self.accuracy = points / total if total else None
