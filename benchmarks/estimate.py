@@ -32,14 +32,10 @@ SWEEPS: dict[str, dict[str, Any]] = {
         "sweep": {"method": ["replay", "joint"], "setting": ["easy", "joint-hard"]},
         "per_method.replay.train.replay": 200,
     },
-    "stage-ends": FASHION
-    | {
-        "sweep.method": ["fot", "target"],
-        "per_method.target": {"method.synthesis_rounds": 3, "method.warmup": 1},
-    },
+    "stage-ends": FASHION | {"sweep.method": ["fot", "fedcbdr", "fedweit"]},
     "evaluation": FASHION
     | {"stream.tasks": 1, "stream.rounds": 40, "eval.every": 4, "sweep.method": ["fedproto", "local", "fml"]},
-    "ten-tasks": FASHION | {"stream.tasks": 10, "model": "cnn", "train.epochs": 1, "sweep.method": ["replay"]},
+    "ten-tasks": FASHION | {"stream.tasks": 10, "stream.rounds": 20, "sweep.method": ["joint"]},
     "ray": FASHION | {"engine.name": "ray", "sweep": {"method": ["fedavg", "fedproto"], "seed": [0, 1, 2]}},
 }
 ESTIMATE = """
