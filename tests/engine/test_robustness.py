@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hospitals import Hospitals
 from release import cases
 from scipy.stats import trim_mean
 from support import FIXTURES, client_states, outcome, rounds_done
@@ -198,6 +199,18 @@ def test_a_resumed_run_has_the_same_bits(run, tmp_path, monkeypatch, method, att
     assert outcome(run("broken", **keys).folder) == outcome(run(**keys).folder)
 
 
+def test_sites_with_their_own_data_take_all_but_an_attack(tmp_path):
+    hospitals = Hospitals(tmp_path)
+    keys = {"stream__rounds": 4, "stream__label_noise": 0.2, "stream__join_late": 0.3}
+    mean, median = hospitals.run("mean", **keys), hospitals.run("median", **keys, aggregation__rule="median")
+    assert streams.load(median.folder / "stream").audit["late_clients"] == 1
+    assert diagnostic(median, "loss").groupby("round").size().tolist() == [2, 3, 3, 3]
+    assert diagnostic(median, "loss")["value"].tolist() != diagnostic(mean, "loss")["value"].tolist()
+    with pytest.raises((InputError, RunError), match="real sites"):
+        hospitals.run("attacked", attack__share=0.3, attack__kind="flip_labels")
+    assert rounds_done(tmp_path / "attacked") < 0
+
+
 NOT_AVERAGING = {"fedgh", "fedktl", "fedomg", "fedtgp", "flower", "local", "motion", "stamp", "tagfed", cases.OWN}
 CONDITIONS = {
     "noise": ({"stream.label_noise": 0.3}, set()),
@@ -212,8 +225,11 @@ CONDITIONS = {
 @pytest.mark.before_release
 @pytest.mark.parametrize("name", cases.METHODS)
 def test_each_setting_changes_what_every_method_learns_or_is_refused(name, tmp_path):
+    usual = cases.settings(name) | {"stream.participation": 1.0}
+    usual |= {"stream.alpha": 100} if name == "fedl2g" else {}  # so that three clients send a row for one class
+
     def learned(folder, keys):
-        result = hero_flwr.run(cases.settings(name) | {"stream.participation": 1.0} | keys, out=tmp_path / folder)
+        result = hero_flwr.run(usual | keys, out=tmp_path / folder)
         assert 0 <= result.afa <= 100
         return outcome(result.folder, logs=())
 
