@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,8 @@ def cut_for(carriers: Sequence[object]) -> Cut | None:
 
 def of_models(models: Sequence[Mapping[str, np.ndarray]], cut: Cut) -> dict[str, np.ndarray]:
     """Counters and infinite entries are sorted like any value, and what is left is averaged as `mean_of` does."""
-    middle, result = slice(cut(len(models)), len(models) - cut(len(models))), {}
+    middle = slice(cut(len(models)), len(models) - cut(len(models)))
+    result: dict[str, np.ndarray] = {}
     for name, first in models[0].items():
         if name.endswith(INFINITE):
             continue
@@ -58,7 +60,7 @@ def of_models(models: Sequence[Mapping[str, np.ndarray]], cut: Cut) -> dict[str,
             signs = np.stack([model[name + INFINITE] for model in models])
             values = np.where(signs == 0, values, np.copysign(np.inf, signs))
         values.sort(axis=0)
-        kept = []
+        kept: list[dict[str, Any]] = []
         for value in values[middle]:
             signed = {name + INFINITE: np.isposinf(value).astype(np.int8) - np.isneginf(value)} if has_signs else {}
             finite = np.where(np.isinf(value), 0, value) if has_signs else value

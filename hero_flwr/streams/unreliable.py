@@ -84,7 +84,7 @@ def add_noise(
             "stream.label_noise gives a sample another class of its task, and a task here has only one. "
             "Lower stream.tasks, or give every task in stream.class_order two classes."
         )
-    train, wrong = shards["train"], {}
+    train, wrong = shards["train"], dict[int, int]()
     for client, task in np.argwhere(train.sizes).tolist():
         classes, rng = np.sort(plan.tasks[task].classes), seeds.generator(seed, "label noise", client, task)
         samples = rng.permutation(train.of(client, task))
