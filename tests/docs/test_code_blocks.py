@@ -1,8 +1,8 @@
 """The code blocks of the docs work. Each page's blocks run in order, in a folder of their own.
 
 A block that starts with a comment such as `# grid.yaml` is saved as that file. A block below `<!-- not-run -->` is only
-validated, and so are all blocks of the methods' pages and the API reference. Outside the tutorial, experiments are
-made smaller.
+validated, and so are all blocks of the methods' pages and the API reference. Experiments are made smaller, except in
+one test of the tutorial's figures.
 """
 
 import re
@@ -37,6 +37,14 @@ PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 FENCE = re.compile(r"(?ms)^(?P<mark> *<!-- not-run -->\n)? *```(?P<language>\w*)\n(?P<code>.*?)^ *```$")
 SMALLER = ["engine.name=inprocess", "stream.clients=4", "stream.rounds=1", "train.epochs=1"]
 HERO = get_command(app)
+TUTORIAL = (DOCS / "tutorial.md").read_text()
+SMALLER_TUTORIAL = {
+    "hero check derpp.py:METHOD": "hero check derpp.py:METHOD --skip ray",
+    "train_per_class: 500": "train_per_class: 100",
+    "train.lr: [0.03, 0.1, 0.3]": "train.lr: [0.03, 0.1]",
+    "alpha: [0.1, 0.3, 1.0]": "alpha: [0.3]",
+}
+needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs Debian's texlive-latex-recommended")
 
 
 class Block(NamedTuple):
@@ -108,7 +116,7 @@ def follow(text, may_run=True, overrides=SMALLER):
     """Do in the working directory what a reader of `text` would do."""
     namespace = {}
     for language, code, is_unmarked in blocks(text):
-        named = re.match(r"# ([\w-]+\.(?:py|yaml))\n", code)
+        named = re.match(r"[#%] ([\w-]+\.(?:py|yaml|tex))\n", code)
         file = Path(named[1] if named else "unnamed.yaml")
         if named or language == "yaml":
             file.write_text(code)
@@ -141,19 +149,52 @@ def add_the_files_that_pages_assume():
             np.save(f"ecg/{label}/{number}.npy", rng.normal(size=(2, 32)))
 
 
+def test_the_tutorials_method_is_the_example():
+    assert Block("python", "# derpp.py\n" + (ROOT / "examples" / "derpp.py").read_text(), True) in blocks(TUTORIAL)
+
+
+def test_the_tutorials_first_run_scores_what_it_says():
+    follow(TUTORIAL.partition("## A harder stream")[0], overrides=[])
+    stated = re.search(r"(?m)^fedavg +(\S+) +(\S+)", TUTORIAL).groups()
+    scores = pd.read_csv("runs/first/results.csv").loc[0, ["afa", "af"]]
+    assert scores.tolist() == pytest.approx([float(figure) for figure in stated], abs=1)
+
+
+def tutorials_tables():
+    tables = hero_flwr.tables("runs/report")
+    return tables["fashion-mnist-results"], tables["fashion-mnist-ablation-derpp-easy"]
+
+
+@needs_latex
 @pytest.mark.exhaustive
-def test_the_tutorial_works_as_written_and_tells_the_truth():
-    follow((DOCS / "tutorial.md").read_text(), overrides=[])
+@pytest.mark.usefixtures("fashion")
+def test_the_tutorial_in_small_leads_from_an_empty_folder_to_a_pdf(capsys):
+    text = TUTORIAL
+    for written, smaller in SMALLER_TUTORIAL.items():
+        assert text.count(written) == 1, written
+        text = text.replace(written, smaller)
+    follow(text, overrides=["stream.clients=2", "stream.tasks=2", "stream.rounds=1"])
 
-    def afa(run):
-        return pd.read_csv(f"runs/{run}/results.csv")["afa"].item()
+    assert re.search(r"(?m)^Jobs: .*", TUTORIAL)[0] in capsys.readouterr().out  # between the shards
+    results, ablation = tutorials_tables()
+    assert results["Method"].tolist() == ["FedAvg", "Replay", "DER++ (ours)"]
+    assert ablation["Variant"].tolist() == ["DER++", "Logit weight=0", "Label weight=0"]
+    assert results["BWT n"].tolist() == ablation["ΔAFA n"].fillna(3).tolist() == [3, 3, 3]
+    assert ablation["AFA"].nunique() == 3
+    latex = Path("runs/report/tables/fashion-mnist-results.tex").read_text()
+    assert f"{results['AFA'][2]:.2f}" in latex
+    assert "validation" in latex
+    assert Path("paper.pdf").read_bytes().startswith(b"%PDF")
+    assert Path("paper.aux").read_text().count(r"\newlabel{tab:") == 2
 
-    assert afa("first") == pytest.approx(20, abs=1)
-    assert afa("margin") == pytest.approx(73, abs=3)
-    jobs = pd.read_csv("runs/compare/report/results.csv")
-    means = jobs.pivot_table("afa", index="alpha", columns="method")
-    assert len(jobs) == 8
-    assert (means["margin"] > means["fedavg"]).tolist() == [True, True]
+
+@needs_latex
+@pytest.mark.before_release
+@pytest.mark.usefixtures("fashion")
+def test_the_tutorial_as_written_gives_the_scores_that_it_prints():
+    follow(TUTORIAL, overrides=[])
+    stated = [float(figure) for figure in re.findall(r"(?m)^\|.*?([\d.]+) ±", TUTORIAL)]
+    assert pd.concat(tutorials_tables())["AFA"].tolist() == pytest.approx(stated, abs=3)
 
 
 @pytest.mark.parametrize(
