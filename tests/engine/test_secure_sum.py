@@ -87,7 +87,7 @@ def _cases():
     for name, changes in [*((name, {}) for name in methods() if name not in REFUSED), *VARIANTS]:
         for late in ({}, LATE):
             is_quick = late and not changes and name in ("fedavg", "fedproto", "fd", "fml")
-            marks = [] if is_quick else [pytest.mark.exhaustive if late else pytest.mark.before_release]
+            marks = [] if is_quick else [pytest.mark.exhaustive if late and not changes else pytest.mark.before_release]
             label = "-".join([name, *map(str, changes.values()), *["late"] * bool(late)])
             yield pytest.param(name, changes | late, marks=marks, id=label)
 
