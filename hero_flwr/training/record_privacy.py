@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hero_flwr import trees
 from hero_flwr.config import TrainSettings
 from hero_flwr.errors import InputError
 from hero_flwr.training.clipped_gradients import ClippedGradients, clipping_factors, runs_alone
@@ -152,14 +153,18 @@ def _tensors(modules: Sequence[nn.Module]) -> list[Tensor]:
 def _unchanged(modules: Sequence[nn.Module]) -> Iterator[None]:
     """A layer that writes to itself, as one with running statistics does, would carry samples past the noise."""
 
-    def stamps() -> list[tuple[int, int, int]]:
-        return [(id(tensor), tensor._version, tensor.data_ptr()) for tensor in _tensors(modules)]
+    layers = [layer for module in modules for layer in module.modules()]
+    with_extras = [layer for layer in layers if type(layer).get_extra_state is not nn.Module.get_extra_state]
+
+    def stamps() -> list[object]:
+        extras = [trees.dumps(layer.get_extra_state(), "a layer's extra state") for layer in with_extras]
+        return [*extras, *((id(tensor), tensor._version, tensor.data_ptr()) for tensor in _tensors(modules))]
 
     held, before = _tensors(modules), stamps()  # holding them keeps their ids their own
     buffers = [(buffer, buffer.clone()) for module in modules for buffer in module.buffers() if not buffer.is_sparse]
     yield
     if held and (stamps() != before or not all(torch.equal(*pair) for pair in buffers)):
         raise InputError(
-            "privacy.unit=record cannot bound a model that changes its own parameters or buffers as it reads samples, "
+            "privacy.unit=record cannot bound a model that changes its own state as it reads samples, "
             "as layers with running statistics and embeddings with max_norm do. Use a model without them."
         ).shareable()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conditions import run_with_cuts
-from support import FIXTURES, QUICK, outcome, rows
+from support import FIXTURES, QUICK, ROOT, outcome, rows
 
 import hero_flwr
 from hero_flwr import InputError, RunError, streams
@@ -163,6 +163,7 @@ def light(name):
 def test_every_method_runs_or_is_refused_by_name_before_round_1(run, tmp_path, name, unit):
     keys = QUICK | {"stream.clients": 2} | light(name) | {"method.name": name, "privacy.unit": unit}
     keys |= {"privacy.noise": 1.0, "privacy.clip": 0.01}
+    keys |= {"model.name": "cnn-bn"} if "batch_norm" in methods()[name].needs else {}
     if unit in BUILT_IN[name].units:
         spent = Run(run(keys=keys).folder).epsilons
         assert len(spent) == keys["stream.clients"]
@@ -171,6 +172,13 @@ def test_every_method_runs_or_is_refused_by_name_before_round_1(run, tmp_path, n
         with pytest.raises(InputError, match=f"cannot bound {name}, because it"):
             run(keys=keys)
         assert not (tmp_path / "run" / "scores.csv").exists()
+
+
+def test_the_manual_lists_each_method_under_its_units():
+    lines = (ROOT / "docs" / "privacy.md").read_text().splitlines()
+    for count, start in enumerate(["| Neither |", "| `client` only |", "| `record` and `client` |"]):
+        (line,) = (line.removeprefix(start) for line in lines if line.startswith(start))
+        assert set(line.split("`")[1::2]) == {name for name, bounds in BUILT_IN.items() if len(bounds.units) == count}
 
 
 def test_every_method_has_a_bound_or_a_reason():

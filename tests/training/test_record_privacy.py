@@ -49,6 +49,17 @@ class Branching(nn.Module):
         return x if x.sum() > 0 else 2 * x
 
 
+class Remembering(nn.Module):
+    last = 0.0
+
+    def forward(self, x):
+        self.last = float(x.sum())
+        return x
+
+    def get_extra_state(self):
+        return {"last": self.last}
+
+
 class Noiseless(Draws):
     def noised(self, values, deviation):
         self.exact, self.deviation = values.clone(), deviation
@@ -149,6 +160,7 @@ def test_whether_a_class_has_a_row_is_decided_by_its_noisy_count():
     [
         (nn.BatchNorm1d(2), "BatchNorm"),
         (nn.InstanceNorm1d(2, track_running_stats=True), "changes its own"),
+        (Remembering(), "changes its own"),
     ],
 )
 def test_a_model_that_keeps_something_of_its_samples_is_refused(layer, cause):

@@ -49,7 +49,7 @@ def noised(
 
 
 def _of_weights(carrier: Carrier, base: Carrier | None) -> _Update:
-    """Counters and other whole numbers return as they came."""
+    """Counters, other whole numbers and a module's extra state return as they came."""
     given = base.arrays if isinstance(base, Weights) else {}
     start = {
         name: given[name].astype(array.dtype)
@@ -57,7 +57,7 @@ def _of_weights(carrier: Carrier, base: Carrier | None) -> _Update:
         else np.zeros_like(array)
         for name, array in carrier.arrays.items()
     }
-    names = [name for name, array in start.items() if array.dtype.kind == "f"]
+    names = [name for name, array in start.items() if array.dtype.kind == "f" and "_extra_state" not in name]
     changes = [(carrier[name].astype(np.float64) - start[name]).ravel() for name in names]
 
     def applied(values: np.ndarray) -> Carrier:
