@@ -41,7 +41,7 @@ _PUBLIC = {
     "HeroWarning": "errors:HeroWarning",
     "Tracker": "engine.server.tracking:Tracker",
     "Method": "methods:Method",
-    "PrivacyBounds": "methods.base:PrivacyBounds",
+    "PrivacyBounds": "methods:PrivacyBounds",
     "Settings": "config:Settings",
     "setting": "config:setting",
     "Strategy": "strategies.base:Strategy",

@@ -12,7 +12,7 @@ def status(folder: Folder) -> dict[str, Any]:
 
     `state` is that of the whole. `done`, `running`, `failed`, `stopped` and `pending` count the jobs, of `total`.
     `seconds_left` is None while nothing runs or no round has ended. `jobs` and `trials` have a dict for each run,
-    with its `status`, its `rounds_done` and the `error` of one that failed.
+    with its `status`, its `rounds_done` and the `error` of one that failed. A trial may also have `diverged`.
     """
     from hero_flwr.sweeps.status import survey
 

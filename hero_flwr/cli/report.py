@@ -1,11 +1,12 @@
 """`hero report`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hero_flwr import api
+from hero_flwr import api, files
 from hero_flwr.cli.shared import print_results, print_warnings
 
 MOST_ROWS = 40
@@ -21,7 +22,9 @@ def report(
     """Make tables, figures and a page of finished runs."""
     rows = api.report(*folders, out=out, tables=tables)
     if len(rows) <= MOST_ROWS:
-        print_results(rows, out / "report.html")
+        runs = [(out / run["folder"]).resolve() for run in files.read(out / "report.json")["runs"]]
+        common = os.path.commonpath(runs)
+        print_results(rows, out / "report.html", [os.path.relpath(run, common) for run in runs])
     else:
         print(f"{len(rows):,} runs. Report: {(out / 'report.html').absolute()}")
     print_warnings(out)

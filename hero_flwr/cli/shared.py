@@ -73,13 +73,22 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], number
     (console if console.is_terminal else Console(width=160)).print(table)
 
 
-def print_results(rows: Sequence[Mapping[str, Any]], report: Path) -> None:
+def print_results(rows: Sequence[Mapping[str, Any]], report: Path, folders: Sequence[str] = ()) -> None:
+    """`folders` has one for each row. They are shown if nothing else tells the rows apart."""
     from hero_flwr.reports.formats import number, score_names, size, title
 
     def cells(row: Mapping[str, Any], keys: Iterable[str]) -> list[str]:
         scores = [number(row.get(key)) for key in keys]
-        return [title(row), *scores, size(row["payload_bytes_up"]), size(row["payload_bytes_down"])]
+        return [
+            title(row),
+            *([row["folder"]] if is_ambiguous else []),
+            *scores,
+            size(row["payload_bytes_up"]),
+            size(row["payload_bytes_down"]),
+        ]
 
+    if is_ambiguous := bool(folders) and len(set(map(title, rows))) < len(rows):
+        rows = [{**row, "folder": folder} for row, folder in zip(rows, folders, strict=True)]
     for metric in dict.fromkeys(row["metric"] for row in rows):
         chosen = [row for row in rows if row["metric"] == metric]
         names = {"afa": "AFA", "af": "AF", "b10": "B10", "accuracy": score_names(metric)["accuracy"]}
@@ -87,7 +96,8 @@ def print_results(rows: Sequence[Mapping[str, Any]], report: Path) -> None:
             names["majority_baseline"] = "Majority"
         if any(row.get("epsilon") is not None for row in chosen):
             names["epsilon"] = "Epsilon"
-        print_table(["Method", *names.values(), "Up", "Down"], (cells(row, names) for row in chosen), numbers_from=1)
+        heads = ["Method", *["Run"] * is_ambiguous, *names.values(), "Up", "Down"]
+        print_table(heads, (cells(row, names) for row in chosen), numbers_from=1 + is_ambiguous)
     if any(row.get("epsilon") is not None for row in rows):
         notes = "\n".join(_privacy_notes(report.parent))
         print("\n" + notes.replace("ε", "epsilon").replace("δ", "delta"))  # not every terminal has Greek

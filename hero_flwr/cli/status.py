@@ -38,14 +38,16 @@ def status(
         if lines:
             print(f"\n{state.capitalize()}:", *lines, sep="\n  ")
     if found["state"] == "stopped" or found["stopped"]:
-        print("\nThe command that started it resumes it.")
+        print("\nThe command that started it resumes it. With --shard, each shard runs only its own jobs.")
 
 
 def _counts(runs: list[dict[str, Any]]) -> str:
-    from hero_flwr.sweeps.status import STATES
+    from hero_flwr.sweeps.status import DIVERGED, STATES
 
-    counts = {state: sum(run["status"] == state for run in runs) for state in STATES}
-    return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count or state != "stopped")
+    counts = {state: sum(run["status"] == state for run in runs) for state in (*STATES, DIVERGED)}
+    return ", ".join(
+        f"{count:,} {state}" for state, count in counts.items() if count or state not in ("stopped", DIVERGED)
+    )
 
 
 def _line(run: dict[str, Any]) -> str:

@@ -7,6 +7,6 @@ no torch, so that listing methods is quick. What several methods share is in `fa
 The server's half of a method is `strategies/<name>.py`, and the client's half is `clients/<name>.py`.
 """
 
-from hero_flwr.methods.base import Assumptions, Method, method_for, methods
+from hero_flwr.methods.base import Assumptions, Method, PrivacyBounds, method_for, methods
 
-__all__ = ["Assumptions", "Method", "method_for", "methods"]
+__all__ = ["Assumptions", "Method", "PrivacyBounds", "method_for", "methods"]

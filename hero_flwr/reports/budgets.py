@@ -19,7 +19,7 @@ def tuning(rows: Iterable[Row]) -> list[str]:
     if set(labels) <= {"none", "not stated"}:
         return []
     ordered = sorted(labels.items(), key=lambda item: item[0] in ("none", "not stated"))
-    parts = [f"{text} for {', '.join(label for label, _ in same)}" for text, same in ordered]
+    parts = [f"{text} for {' and '.join(label for label, _ in same)}" for text, same in ordered]
     return [f"Tuning budget: {'; '.join(parts)}."]
 
 

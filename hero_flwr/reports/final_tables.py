@@ -92,7 +92,9 @@ def _ablation(column: Column, variants: Sequence[Row], layout: Layout) -> Table:
     for line, row, label in zip(table.rows, rows, labels, strict=True):
         line[:1] = [label, *(_chosen(row, column, key) for key in keys)]
     table.groups, table.ours = [], []
-    interval = f", with Student's {values.CONFIDENCE:.0%} interval. * Excludes 0" * any(c.interval for c in table.cells)
+    interval = f", with Student's {values.CONFIDENCE:.0%} interval, starred if it excludes 0" * any(
+        c.interval for c in table.cells
+    )
     table.notes = [
         f"Δ is the difference from the first row on the same streams{interval}.",
         *measures.notes(heads, runs),
@@ -109,8 +111,8 @@ def _variant(row: Row, full: Row, shown: str, layout: Layout) -> str:
         return shown
     if name := selection.closest((name for name in layout.names if not selection.matches(name, full)), row):
         return layout.names[name]
-    changed = [(_setting_name(key, [], layout), row.keys.get(key)) for key in differing([full.keys, row.keys])]
-    return ", ".join(f"{key}={formats.shown(value)}" for key, value in changed)
+    changed = differing([full.keys, row.keys])
+    return ", ".join(f"{_setting_name(key, [], layout)}={formats.value_of(key, row.keys.get(key))}" for key in changed)
 
 
 def _setting_name(key: str, taken: Sequence[Head], layout: Layout) -> str:
@@ -121,7 +123,7 @@ def _setting_name(key: str, taken: Sequence[Head], layout: Layout) -> str:
 def _chosen(row: Row, column: Column, key: str) -> str:
     """A tuned setting shows the value that won."""
     if row.keys.get(key) != "tuned":
-        return formats.shown(row.keys.get(key))
+        return formats.value_of(key, row.keys.get(key))
     return f"{formats.shown(row.finished(column.cell)[0].keys.get(key))} (tuned)"
 
 

@@ -3,7 +3,11 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, TypeVar
+
+from hero_flwr.config import Config
+from hero_flwr.config.base import fields
 
 T = TypeVar("T")
 _SCALES = {
@@ -27,7 +31,17 @@ def setting(key: str, value: Any) -> str:
         return shown(value)
     if key in ("fingerprint", "stream.hash"):
         return f"{'data' if key == 'fingerprint' else 'stream'} {shown(value)[:8]}"
-    return f"{key.removeprefix('stream.').removeprefix('method.')}={shown(value)}"
+    return f"{key.removeprefix('stream.').removeprefix('method.')}={value_of(key, value)}"
+
+
+def value_of(key: str, value: Any) -> str:
+    """Some settings are written nowhere at their defaults."""
+    return shown(_unwritten().get(key) if value is None else value)
+
+
+@cache
+def _unwritten() -> dict[str, Any]:
+    return {key: field.default for key, field in fields(Config) if field.exclude_if and field.default != []}
 
 
 def shown(value: Any) -> str:

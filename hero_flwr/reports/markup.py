@@ -35,7 +35,6 @@ _COUNTS = ("Seeds", "Cells", "Methods")
 _DOCUMENT = r"""\documentclass{article}
 \usepackage[margin=2.5cm]{geometry}
 \usepackage{booktabs, graphicx}
-\setlength{\belowcaptionskip}{6pt}
 \begin{document}
 %s
 \end{document}
@@ -127,7 +126,7 @@ def latex(table: Table) -> str:
     return "\n".join(
         [
             r"\begin{table}[htbp]",
-            r"\centering\small\setlength{\tabcolsep}{5pt}",
+            r"\centering\small\setlength{\tabcolsep}{5pt}\setlength{\belowcaptionskip}{6pt}",
             rf"\caption{{{latex_text(table.caption)}}}",
             rf"\label{{tab:{table.name}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",

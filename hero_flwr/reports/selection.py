@@ -32,7 +32,7 @@ def matches(name: str, row: Row) -> bool:
         return True
     head, settings = parts(name)
     return head in (row.card["name"], unmarked(row.title)) and all(
-        (key := full_key(row, short)) in row.keys and _is_same(row.keys[key], value)
+        (key := full_key(row, short)) in row.keys and _is_same(key, row.keys[key], value)
         for short, value in settings.items()
     )
 
@@ -59,8 +59,8 @@ def full_methods(variants: Sequence[Row]) -> list[Row]:
     return [row for row in variants if changes(row) == min(map(changes, variants))]
 
 
-def _is_same(value: Any, text: str) -> bool:
+def _is_same(key: str, value: Any, text: str) -> bool:
     with suppress(ValueError):
         if isinstance(value, int | float):
             return value == float(text)
-    return formats.shown(value) == text
+    return text in (formats.shown(value), formats.value_of(key, value))

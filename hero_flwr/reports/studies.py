@@ -166,8 +166,10 @@ class Study:
         for key in differing([row.keys for row in self.rows if row.entries[0].run]):
             if not key.startswith("method") and len(_labels_by_value(self.rows, key)) > 1:
                 (usual, _), *others = sorted(_labels_by_value(self.rows, key).items(), key=lambda item: -len(item[1]))
-                listed = " and ".join(f"{formats.shown(value)} for {', '.join(labels)}" for value, labels in others)
-                parts.append(f"{key} is {formats.shown(usual)}, but {listed}")
+                listed = " and ".join(
+                    f"{formats.value_of(key, value)} for {', '.join(labels)}" for value, labels in others
+                )
+                parts.append(f"{key} is {formats.value_of(key, usual)}, but {listed}")
         return [f"Rows differ in settings: {'; '.join(parts)}."] if parts else []
 
 

@@ -14,11 +14,13 @@ from hero_flwr import files
 from hero_flwr.config import StreamSettings
 from hero_flwr.config.reading import flatten
 from hero_flwr.errors import InputError
-from hero_flwr.sweeps import shards
+from hero_flwr.sweeps import shards, tuning
 from hero_flwr.sweeps.jobs import is_sweep, title
 
 STATES = ("done", "running", "failed", "stopped", "pending")
 """A run is `stopped` if it has begun and no process has it: it was interrupted, killed or preempted."""
+DIVERGED = "diverged"
+"""The state of a tuning trial that has lost in that way, which is no failure of the sweep."""
 MOST_TIMED = 5
 """Of the finished runs of one kind, whose logs are read for their pace."""
 _SAME_PACE = ("seed", "stream.alpha", "stream.rho", "stream.validation", "train.lr")
@@ -86,6 +88,8 @@ def _listed(root: Path) -> list[_Run]:
                 name = title(entry["varied"], entry["setting"]) or entry["method"]
                 run = _Run(root / folder, folder, name, entry["method"], _kind(settings), _rounds(settings), is_trial)
                 runs.append(_looked_at(run, entry["error"] if entry["status"] == "failed" else None))
+                if is_trial and run.status == "failed" and tuning.has_diverged(run.error or ""):
+                    run.status = DIVERGED
     except (KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is damaged. Delete it, and the sweep will write it again.") from None
     return runs
@@ -168,7 +172,7 @@ def _seconds_left(runs: Sequence[_Run]) -> float | None:
         * fmean(paces["kind", run.kind] or paces["method", run.method] or paces["any", ""])
         + min(around, default=0.0)
         for run in runs
-        if run.status not in ("done", "failed")
+        if run.status not in ("done", "failed", DIVERGED)
     ]
     at_once = max(1, sum(run.status == "running" for run in runs))
     return round(max([sum(left) / at_once, *left]), 1)
