@@ -5,11 +5,13 @@ The mean over the clients becomes a soft target for the samples of that class, s
 This file declares the method. Its halves are `strategies/fd.py` and `clients/fd.py`.
 """
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import Config, setting
+from hero_flwr.errors import InputError
 from hero_flwr.methods.base import Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import PlainMeanSettings
 
 
-class FDSettings(Settings):
+class FDSettings(PlainMeanSettings):
     lam: float = setting(
         1.0,
         "λ in CE + λ·CE(softmax(t_y), z), where t_y is the global row of the label.",
@@ -21,6 +23,11 @@ class FDSettings(Settings):
     )
 
 
+def _check(config: Config, settings: FDSettings) -> None:
+    if settings.leave_one_out and settings.weighting == "counts":
+        raise InputError("method.leave_one_out takes a plain mean of the other clients. Set method.weighting=equal.")
+
+
 METHOD = Method(
     name="fd",
     description="Federated Distillation: each class's mean logits become its soft target",
@@ -28,6 +35,7 @@ METHOD = Method(
     strategy="hero_flwr.strategies.fd:FD",
     client="hero_flwr.clients.fd:FDClient",
     settings=FDSettings,
+    check=_check,
     graphs=["node"],
     assumptions=Assumptions(personalization=True, server_information="each client's classes and mean logits"),
     fidelity="adapted",

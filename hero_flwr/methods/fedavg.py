@@ -7,14 +7,13 @@ This file declares the method. Its halves are `strategies/fedavg.py` and `client
 
 from typing import Literal
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.methods.base import Method
+from hero_flwr.methods.families.averaging_settings import WEIGHTING, AveragingSettings
 
 
-class FedAvgSettings(Settings):
-    weighting: Literal["counts", "equal"] = setting(
-        "counts", "Whether a client's weight in the mean is its number of samples, or 1.", source="FedAvg's paper"
-    )
+class FedAvgSettings(AveragingSettings):
+    weighting: Literal["counts", "equal"] = setting("counts", WEIGHTING, source="FedAvg's paper")
 
 
 METHOD = Method(

@@ -5,13 +5,14 @@ Among the steps near the mean update, the server takes the one that agrees best 
 This file declares the method. Its halves are `strategies/fedomg.py` and `clients/fedomg.py`.
 """
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.methods.base import Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import PlainMeanSettings
 
 OFFICIAL = "the official code's default"
 
 
-class FedOMGSettings(Settings):
+class FedOMGSettings(PlainMeanSettings):
     kappa: float = setting(
         0.25, "κ, how far the server's step may lie from the mean update, in that mean's length.", source=OFFICIAL, ge=0
     )

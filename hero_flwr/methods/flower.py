@@ -8,22 +8,23 @@ This file declares the method. Its halves are `strategies/flower.py` and `client
 from dataclasses import replace
 from typing import Any
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.methods.base import Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 Options = dict[str, int | float]
 REPLAYED = ("FedAvg", "FedAvgM", "FedAdam", "FedYogi", "FedAdagrad", "FedMedian", "FedTrimmedAvg", "Krum")
 """These ask nothing of their clients, so they only aggregate, and every participant trains."""
 
 
-class FlowerSettings(Settings):
+class FlowerSettings(AveragingSettings):
     strategy: str = setting("FedAvgM", "A class of `flwr.serverapp.strategy`.", source="our choice")
     options: Options = setting(
         {}, "Its numeric arguments, as in `method.options.server_momentum=0.9`.", source="Flower's own defaults"
     )
 
 
-class FactorySettings(Settings):
+class FactorySettings(AveragingSettings):
     options: dict[str, Any] = setting(
         {}, "The arguments of the strategy's class or function.", source="its own defaults"
     )

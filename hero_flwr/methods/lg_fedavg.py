@@ -4,6 +4,7 @@ This file declares the method. Its halves are `strategies/lg_fedavg.py` and `cli
 """
 
 from hero_flwr.methods.base import Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 METHOD = Method(
     name="lg_fedavg",
@@ -11,6 +12,7 @@ METHOD = Method(
     paper="Liang et al., 2020",
     strategy="hero_flwr.strategies.lg_fedavg:LGFedAvg",
     client="hero_flwr.clients.lg_fedavg:LGFedAvgClient",
+    settings=AveragingSettings,
     needs=["same_features", "same_head"],
     graphs=["node", "molecule"],
     assumptions=Assumptions(personalization=True),

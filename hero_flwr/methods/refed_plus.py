@@ -6,11 +6,12 @@ The papers' bodies and official code were not available.
 This file declares the method. Its halves are `strategies/refed_plus.py` and `clients/refed_plus.py`.
 """
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 
-class ReFedSettings(Settings):
+class ReFedSettings(AveragingSettings):
     lam: float = setting(
         0.5,
         "λ. The scoring model v is pulled to the global w by q·(v − w), with q = (1 − λ)/(2λ).",

@@ -12,10 +12,10 @@ import numpy as np
 
 from hero_flwr.carriers import Carriers, Logits, Reply
 from hero_flwr.methods.fd import FDSettings
-from hero_flwr.strategies.base import Strategy
+from hero_flwr.strategies.families.averaging import PlainMean
 
 
-class FD(Strategy[FDSettings]):
+class FD(PlainMean[FDSettings]):
     def setup(self) -> None:
         self.table = Logits.empty(self.inputs.classes)
         self.uploads: dict[int, Logits] = {}  # the rows behind the table, kept only for leave-one-out
@@ -30,14 +30,14 @@ class FD(Strategy[FDSettings]):
         return {"logits": self.table}
 
     def summed(self, exchange: str) -> Mapping[str, str]:
-        return {"logits": "equal"}
+        return {"logits": self._weighting}
 
     def needs_each_reply(self) -> str:
         reason = "it sends each client the mean of the others' logits. Set method.leave_one_out=false"
         return reason if self.settings.leave_one_out else ""
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        fresh = Logits.mean([reply["logits"] for reply in replies])
+        fresh = Logits.mean([reply["logits"] for reply in replies], self._row_shares(replies, "logits"))
         self.table = self.table.updated(fresh)
         if self.settings.leave_one_out:
             self.uploads = {

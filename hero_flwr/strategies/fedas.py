@@ -29,17 +29,18 @@ class FedAS(Strategy[FedASSettings]):
         return {"extractor": self.extractor, "fisher": Arrays.of(trace=np.float32(0))}
 
     def summed(self, exchange: str) -> Mapping[str, str]:
-        by_counts = self.settings.weighting == "counts"
-        return {"extractor": "examples", "fisher": "withheld"} if by_counts else {"extractor": "fisher/trace"}
+        if self.settings.weighting == "fisher":
+            return {"extractor": "fisher/trace"}
+        return {"extractor": "equal" if self.settings.weighting == "equal" else "examples", "fisher": "withheld"}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        by_counts = self.settings.weighting == "counts"
-        shares = [] if by_counts else [max(0.0, float(reply["fisher"]["trace"])) for reply in replies]
+        weighting = self.settings.weighting
+        shares = [max(0.0, float(reply["fisher"]["trace"])) for reply in replies] if weighting == "fisher" else []
         if not sum(shares):
-            shares = [reply.examples for reply in replies]
+            shares = [1 if weighting == "equal" else reply.examples for reply in replies]
         self.extractor = Weights.mean([reply["extractor"] for reply in replies], shares)
         self.trained[[reply.client for reply in replies]] = True
-        if by_counts or not self.config.privacy.secure_sum:  # in which every reply has the mean trace
+        if weighting != "fisher" or not self.config.privacy.secure_sum:  # in which every reply has the mean trace
             self.record("largest_share", max(shares) / sum(shares))
 
     def evaluation_carriers(self, client: int) -> Carriers:

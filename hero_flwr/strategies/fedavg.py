@@ -11,11 +11,11 @@ The client's half is in `clients/fedavg.py`.
 from collections.abc import Mapping, Sequence
 
 from hero_flwr.carriers import Carriers, Reply, Weights
-from hero_flwr.methods.fedavg import FedAvgSettings
-from hero_flwr.strategies.base import S, Strategy
+from hero_flwr.strategies.base import S
+from hero_flwr.strategies.families.averaging import Averaging
 
 
-class FedAvg(Strategy[S]):
+class FedAvg(Averaging[S]):
     def setup(self) -> None:
         self.weights = Weights.of(self.new_model())
 
@@ -31,14 +31,8 @@ class FedAvg(Strategy[S]):
     def aggregate(self, replies: Sequence[Reply]) -> None:
         self.weights = self._weighted_mean(replies, "weights")
 
-    @property
-    def _weighting(self) -> str:
-        is_equal = isinstance(self.settings, FedAvgSettings) and self.settings.weighting == "equal"
-        return "equal" if is_equal else "examples"
-
     def _weighted_mean(self, replies: Sequence[Reply], name: str) -> Weights:
-        shares = None if self._weighting == "equal" else [reply.examples for reply in replies]
-        return Weights.mean([reply[name] for reply in replies], shares)
+        return Weights.mean([reply[name] for reply in replies], self._shares(replies))
 
     def global_model(self) -> Weights | None:
         return self.weights

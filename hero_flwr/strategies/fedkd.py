@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 from hero_flwr.carriers import Arrays, AuxiliaryModel, Carriers, Factored, Reply
 from hero_flwr.methods.fedkd import FedKDSettings
 from hero_flwr.methods.fedkd.svd_compression import compress, restore
-from hero_flwr.strategies.base import Strategy
+from hero_flwr.strategies.families.averaging import PlainMean
 
 
-class FedKD(Strategy[FedKDSettings]):
+class FedKD(PlainMean[FedKDSettings]):
     def setup(self) -> None:
         self.auxiliary = Factored.whole(self.new_auxiliary_model())
         self.latest = self.auxiliary  # the compressed mean that made this version
@@ -39,13 +39,13 @@ class FedKD(Strategy[FedKDSettings]):
         return {self.settings.upload: self.auxiliary}
 
     def summed(self, exchange: str) -> Mapping[str, str]:
-        return {self.settings.upload: "equal"}
+        return {self.settings.upload: self._weighting}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        compressed, weights = {}, {}
+        compressed, weights, shares = {}, {}, self._shares(replies)
         for name, old in self.auxiliary.arrays.items():  # a tensor at a time, since whole uploads can be large
             uploads = [restore(reply[self.settings.upload].parts(name), old.shape) for reply in replies]
-            mean = AuxiliaryModel.mean([AuxiliaryModel({name: upload}) for upload in uploads])[name]
+            mean = AuxiliaryModel.mean([AuxiliaryModel({name: upload}) for upload in uploads], shares)[name]
             compressed[name] = compress(mean, self.energy)
             kept = restore(compressed[name], old.shape)
             weights[name] = old + kept if self.settings.compress == "update" else kept

@@ -15,10 +15,10 @@ import numpy as np
 from hero_flwr.carriers import Arrays, Carriers, ClassRows, Reply
 from hero_flwr.errors import InputError, listing
 from hero_flwr.methods.fedl2g import FedL2GSettings
-from hero_flwr.strategies.base import Strategy
+from hero_flwr.strategies.families.averaging import PlainMean
 
 
-class FedL2G(Strategy[FedL2GSettings]):
+class FedL2G(PlainMean[FedL2GSettings]):
     def setup(self) -> None:
         widths = sorted(set(self._context.widths))
         if self.settings.guide == "features" and len(widths) > 1:
@@ -40,10 +40,11 @@ class FedL2G(Strategy[FedL2GSettings]):
         return {"gradients": ClassRows.empty(self.guides.shape[1])}
 
     def summed(self, exchange: str) -> Mapping[str, str]:
-        return {"gradients": "equal"}
+        return {"gradients": self._weighting}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        gradient, known = ClassRows.mean([reply["gradients"] for reply in replies]).dense(self.inputs.classes)
+        mean = ClassRows.mean([reply["gradients"] for reply in replies], self._row_shares(replies, "gradients"))
+        gradient, known = mean.dense(self.inputs.classes)
         norm = float(np.sqrt(np.square(gradient, dtype=np.float64).sum()))
         self.record("guide_gradient_norm", norm)
         rate = self.settings.server_lr * self.settings.clip / max(norm, self.settings.clip)

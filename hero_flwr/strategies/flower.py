@@ -73,7 +73,7 @@ class Stock(FedAvg[FlowerSettings]):
         return ArrayRecord({name: Array(weights[name]) for name in self._stepped})
 
     def _content(self, reply: Reply) -> RecordDict:
-        metrics = MetricRecord({"num-examples": reply.examples})
+        metrics = MetricRecord({"num-examples": self._share(reply)})
         return RecordDict({"arrays": self._record(reply["weights"]), "metrics": metrics})
 
     def state_dict(self) -> dict[str, Any]:

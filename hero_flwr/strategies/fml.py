@@ -8,10 +8,11 @@ The client's half is in `clients/fml.py`.
 from collections.abc import Mapping, Sequence
 
 from hero_flwr.carriers import AuxiliaryModel, Carriers, Reply
-from hero_flwr.strategies.base import S, Strategy
+from hero_flwr.strategies.base import S
+from hero_flwr.strategies.families.averaging import PlainMean
 
 
-class FML(Strategy[S]):
+class FML(PlainMean[S]):
     def setup(self) -> None:
         self.auxiliary = AuxiliaryModel.of(self.new_auxiliary_model())
 
@@ -22,7 +23,7 @@ class FML(Strategy[S]):
         return {"auxiliary": self.auxiliary}
 
     def summed(self, exchange: str) -> Mapping[str, str]:
-        return {"auxiliary": "equal"}
+        return {"auxiliary": self._weighting}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        self.auxiliary = AuxiliaryModel.mean([reply["auxiliary"] for reply in replies])
+        self.auxiliary = AuxiliaryModel.mean([reply["auxiliary"] for reply in replies], self._shares(replies))

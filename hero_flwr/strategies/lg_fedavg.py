@@ -2,7 +2,8 @@
 
     h ← Σ n_k·h_k / Σ n_k
 
-Here h_k is the head of client k, and n_k is the number of samples that it trained on.
+Here h_k is the head of client k, and n_k is the number of samples that it trained on. With
+`method.weighting=equal`, every n_k is 1.
 
 The client's half is in `clients/lg_fedavg.py`.
 """
@@ -10,10 +11,11 @@ The client's half is in `clients/lg_fedavg.py`.
 from collections.abc import Mapping, Sequence
 
 from hero_flwr.carriers import Carriers, Reply, Weights
-from hero_flwr.strategies.base import S, Strategy
+from hero_flwr.strategies.base import S
+from hero_flwr.strategies.families.averaging import Averaging
 
 
-class LGFedAvg(Strategy[S]):
+class LGFedAvg(Averaging[S]):
     def setup(self) -> None:
         self.head = Weights.of(self.new_model().head)
 
@@ -24,10 +26,10 @@ class LGFedAvg(Strategy[S]):
         return {"head": self.head}
 
     def summed(self, exchange: str) -> Mapping[str, str]:
-        return {"head": "examples"}
+        return {"head": self._weighting}
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        self.head = Weights.mean([reply["head"] for reply in replies], [reply.examples for reply in replies])
+        self.head = Weights.mean([reply["head"] for reply in replies], self._shares(replies))
 
     def evaluation_carriers(self, client: int) -> Carriers:
         return {"head": self.head}

@@ -26,8 +26,8 @@ class Motion(FedAvg[MotionSettings]):
         return "it merges the clients' own updates coordinate by coordinate"
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        before, total = self._flat(self.weights), sum(reply.examples for reply in replies)
-        updates = [reply.examples / total * (self._flat(reply["weights"]) - before) for reply in replies]
+        before, total = self._flat(self.weights), sum(self._shares(replies))
+        updates = [self._share(reply) / total * (self._flat(reply["weights"]) - before) for reply in replies]
         step = merged(updates, self.settings.keep, self.settings.clip)
         self.record("moved_share", np.count_nonzero(step) / len(step))
         super().aggregate(replies)

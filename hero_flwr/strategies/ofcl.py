@@ -36,7 +36,7 @@ class OFCL(FedAvg[OFCLSettings]):
         return "it weights each model by which classes its client has, compared with the others"
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        mass = np.array([reply["classes"]["mask"] * float(reply.examples) for reply in replies])
+        mass = np.array([reply["classes"]["mask"] * float(self._share(reply)) for reply in replies])
         mass = mass[:, mass.any(0)]
         if mass.size:
             mean = Weights.mean([reply["weights"] for reply in replies], (mass / mass.sum(0)).sum(1))

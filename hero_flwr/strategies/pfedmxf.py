@@ -15,10 +15,10 @@ from hero_flwr.errors import InputError
 from hero_flwr.methods.families.adapters import adapted_width
 from hero_flwr.methods.pfedmxf import PFedMxFSettings
 from hero_flwr.methods.pfedmxf.frequencies import shuffled_frequencies
-from hero_flwr.strategies.base import Strategy
+from hero_flwr.strategies.families.averaging import Averaging
 
 
-class PFedMxF(Strategy[PFedMxFSettings]):
+class PFedMxF(Averaging[PFedMxFSettings]):
     def setup(self) -> None:
         settings, slots = self.settings, self.plan.clients * self.plan.stages
         room = len(shuffled_frequencies(adapted_width(self.new_model(), settings.blocks), self.config.seed))
@@ -58,7 +58,8 @@ class PFedMxF(Strategy[PFedMxFSettings]):
         slots = sorted(written)
         self.current = Samples.of(slots=np.array(slots, np.int64), coefficients=np.stack([written[s] for s in slots]))
         counts = [np.maximum(reply["counts"]["counts"][reply["rows"].classes], 1) for reply in replies]
-        self.head = self.head.updated(Prototypes.mean([reply["rows"] for reply in replies], counts))
+        shares = None if self._weighting == "equal" else counts
+        self.head = self.head.updated(Prototypes.mean([reply["rows"] for reply in replies], shares))
 
     def evaluation_carriers(self, client: int) -> Carriers:
         return self.configure(client)

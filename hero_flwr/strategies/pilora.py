@@ -14,10 +14,10 @@ from hero_flwr.carriers import Arrays, Carriers, Prototypes, Reply, Weights
 from hero_flwr.methods.families.adapters import adapted_width
 from hero_flwr.methods.pilora import PILoRASettings
 from hero_flwr.methods.pilora.incremental_lora import first_factors, prototype_weights
-from hero_flwr.strategies.base import Strategy
+from hero_flwr.strategies.families.averaging import Averaging
 
 
-class PILoRA(Strategy[PILoRASettings]):
+class PILoRA(Averaging[PILoRASettings]):
     def setup(self) -> None:
         self._side = adapted_width(self.new_model(), self.settings.blocks)
         self.factors = self._new_factors()
@@ -47,7 +47,7 @@ class PILoRA(Strategy[PILoRASettings]):
         return "it weights each client's prototypes by their distances from the others' mean features"
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        self.factors = Weights.mean([reply["factors"] for reply in replies], [reply.examples for reply in replies])
+        self.factors = Weights.mean([reply["factors"] for reply in replies], self._shares(replies))
         classes, rows = _stacked(replies, "prototypes")
         held, means = _stacked(replies, "means")
         table = self.prototypes.rows.copy()

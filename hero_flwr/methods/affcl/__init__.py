@@ -7,8 +7,9 @@ This file declares the method. Its halves are `strategies/affcl.py` and `clients
 in this folder.
 """
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.methods.base import Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 MAX_WIDTH = 8192
 """The most features that the flow takes. At its default size it then has about 30 million parameters."""
@@ -16,7 +17,7 @@ _CODE = "the official code"
 _CIFAR = "the official command for CIFAR-100"
 
 
-class AFFCLSettings(Settings):
+class AFFCLSettings(AveragingSettings):
     replay_weight: float = setting(
         0.5, "k_flow, the weight of the replay loss. At 0 the flow is not trained.", source=_CIFAR, ge=0
     )

@@ -1,9 +1,10 @@
 """The settings that PILoRA and pFedMxF share, as methods that train an adapter inside a frozen vision transformer."""
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 
-class AdapterSettings(Settings):
+class AdapterSettings(AveragingSettings):
     blocks: int = setting(
         1, "How many of the ViT's first blocks have their query and value adapted.", source="PILoRA's code", ge=1
     )

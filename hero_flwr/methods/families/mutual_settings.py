@@ -1,9 +1,10 @@
 """The settings that FML and FedKD share, as methods in which a private and a shared model imitate each other."""
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
+from hero_flwr.methods.families.averaging_settings import PlainMeanSettings
 
 
-class MutualSettings(Settings):
+class MutualSettings(PlainMeanSettings):
     """What the methods that train a private and an auxiliary model side by side have in common."""
 
     clip: float = setting(10.0, "The largest gradient norm of each model.", source="HtFLlib's code", gt=0)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from hero_flwr.config import setting
+from hero_flwr.methods.families.averaging_settings import WEIGHTING
 from hero_flwr.methods.fedavg import FedAvgSettings
 
 CODE = "GLFC's code"
@@ -11,9 +12,7 @@ CODE = "GLFC's code"
 class ProxySettings(FedAvgSettings):
     """What GLFC and LGA share."""
 
-    weighting: Literal["counts", "equal"] = setting(
-        "equal", "Whether a client's weight in the mean is its number of samples, or 1.", source=CODE
-    )
+    weighting: Literal["counts", "equal"] = setting("equal", WEIGHTING, source=CODE)
     entropy_rise: float = setting(
         1.2, "The rise in mean entropy that is logged as a new task. It changes no result.", source=CODE, ge=0
     )

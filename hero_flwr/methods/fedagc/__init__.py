@@ -7,11 +7,12 @@ This file declares the method. Its halves are `strategies/fedagc.py` and `client
 in this folder.
 """
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 
-class FedAGCSettings(Settings):
+class FedAGCSettings(AveragingSettings):
     agreement: float | None = setting(
         0.0,
         "The least cosine between the updates of two clients that share a group. With null, all use one model.",

@@ -19,8 +19,10 @@ class FedASSettings(Settings):
     alignment_epochs: int = setting(1, "The epochs of alignment; 0 turns it off.", source=_CODE, ge=0)
     alignment_lr: float = setting(0.01, "The alignment's rate of plain SGD.", source=_CODE, ge=0)
     alignment_batch: int = setting(16, "Samples in a step of the alignment.", source=_CODE, ge=1)
-    weighting: Literal["fisher", "counts"] = setting(
-        "fisher", "Whether a client's weight in the mean is its Fisher trace, or its number of samples.", source=_CODE
+    weighting: Literal["fisher", "counts", "equal"] = setting(
+        "fisher",
+        "Whether a client's weight in the mean is its Fisher trace, its number of samples, or 1.",
+        source=_CODE,
     )
 
 

@@ -7,15 +7,16 @@ This file declares the method. Its halves are `strategies/fedcbdr.py` and `clien
 is in this folder.
 """
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 SECRET = "HERO_SITES_SECRET"
 """An environment variable that all sites share and the server lacks. It keys the mask Q."""
 _STUDY = "the paper's sensitivity study"
 
 
-class FedCBDRSettings(Settings):
+class FedCBDRSettings(AveragingSettings):
     per_stage: int | None = setting(
         None,
         "B, the samples that the federation keeps of a stage. Default: train.replay·K/T.",

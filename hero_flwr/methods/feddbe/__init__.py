@@ -6,13 +6,14 @@ This file declares the method. Its halves are `strategies/feddbe.py` and `client
 in this folder.
 """
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.methods.base import Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 OFFICIAL = "the official script for Fashion-MNIST"
 
 
-class FedDBESettings(Settings):
+class FedDBESettings(AveragingSettings):
     kappa: float = setting(50.0, "κ in CE + κ·‖r − z_g‖²/2d, the pull to the agreed mean z_g.", source=OFFICIAL, ge=0)
     momentum: float = setting(
         1.0, "μ in the running feature mean r ← (1 − μ)·r + μ·(the batch's mean).", source=OFFICIAL, gt=0, le=1

@@ -7,11 +7,12 @@ This file declares the method. Its halves are `strategies/fedgen.py` and `client
 in this folder.
 """
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.methods.base import Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 
-class FedGenSettings(Settings):
+class FedGenSettings(AveragingSettings):
     lam: float = setting(
         1.0, "λ in CE + λ·CE(h(G(ỹ, ε)), ỹ), with labels ỹ from the prior.", source="HtFLlib's code", ge=0
     )

@@ -11,14 +11,15 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
-from hero_flwr.config import Config, Settings, setting
+from hero_flwr.config import Config, setting
 from hero_flwr.errors import InputError
 from hero_flwr.methods.base import Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import PlainMeanSettings
 
 LOGIT_SERVER_LR = 0.1
 
 
-class FedL2GSettings(Settings):
+class FedL2GSettings(PlainMeanSettings):
     guide: Literal["features", "logits"] = setting(
         "features", "The output g that is guided: FedL2G-f or FedL2G-l.", source="our choice"
     )

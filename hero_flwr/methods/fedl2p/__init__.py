@@ -10,14 +10,15 @@ in this folder.
 import math
 from typing import Literal
 
-from hero_flwr.config import Config, Settings, setting
+from hero_flwr.config import Config, setting
 from hero_flwr.errors import InputError
 from hero_flwr.methods.base import Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 _CODE = "the official code for CIFAR-10"
 
 
-class FedL2PSettings(Settings):
+class FedL2PSettings(AveragingSettings):
     meta_share: float = setting(
         0.25,
         "The share of a stage's rounds, rounded up, in which the meta-nets learn and the model is fixed.",

@@ -7,13 +7,14 @@ This file declares the method. Its halves are `strategies/fedssi.py` and `client
 in this folder.
 """
 
-from hero_flwr.config import Config, Settings, setting
+from hero_flwr.config import Config, setting
 from hero_flwr.errors import InputError
 from hero_flwr.methods.base import Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 from hero_flwr.methods.families.global_pull import global_pull
 
 
-class FedSSISettings(Settings):
+class FedSSISettings(AveragingSettings):
     strength: float = setting(1.0, "a in CE + a·Σ Ω·(w − w*)².", source="our choice", ge=0)
     lam: float = setting(
         0.5,

@@ -7,14 +7,15 @@ This file declares the method. Its halves are `strategies/fedta.py` and `clients
 in this folder.
 """
 
-from hero_flwr.config import Config, Settings, setting
+from hero_flwr.config import Config, setting
 from hero_flwr.errors import InputError
 from hero_flwr.methods.base import Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 _PAPER, _CODE = "the paper, section 5.4", "third-party copies of the official code"
 
 
-class FedTASettings(Settings):
+class FedTASettings(AveragingSettings):
     prompts: int = setting(10, "M, the prompts in the pool.", source=_PAPER, ge=1, le=1_000)
     prompt_length: int = setting(10, "L, the tokens of a prompt.", source=_PAPER, ge=1, le=100)
     chosen: int = setting(1, "N, the prompts that a sample takes.", source=_CODE, ge=1, le=20)

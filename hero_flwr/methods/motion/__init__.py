@@ -7,13 +7,14 @@ This file declares the method. Its halves are `strategies/motion.py` and `client
 in this folder.
 """
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 _ARGS, _SERVER = "the official code's args.py", "the official code's MOTION.py"
 
 
-class MotionSettings(Settings):
+class MotionSettings(AveragingSettings):
     reduction: float = setting(0.5, "r, the share of nodes or atoms that is merged away.", source=_ARGS, ge=0, le=1)
     reservoir: int = setting(200, "Nodes that are never merged away, or intact molecules.", source=_ARGS, ge=0)
     keep: float = setting(0.1, "The share of each client's coordinates that counts.", source=_SERVER, gt=0, le=1)

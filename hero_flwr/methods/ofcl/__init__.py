@@ -9,14 +9,15 @@ this folder.
 
 from typing import Literal
 
-from hero_flwr.config import Config, Settings, setting
+from hero_flwr.config import Config, setting
 from hero_flwr.errors import InputError
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 _CODE = "the official code"
 
 
-class OFCLSettings(Settings):
+class OFCLSettings(AveragingSettings):
     steps: int = setting(3, "The steps on each new batch. `train.epochs` has no effect.", source=_CODE, ge=1, le=1000)
     selection: Literal["bregman", "random"] = setting(
         "bregman", "Which samples of a full class stay: those of least Bregman information, or any.", source=_CODE

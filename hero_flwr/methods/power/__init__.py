@@ -7,13 +7,14 @@ This file declares the method. Its halves are `strategies/power.py` and `clients
 in this folder.
 """
 
-from hero_flwr.config import Settings, setting
+from hero_flwr.config import setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
 _CODE, _OURS = "the official code's config.py", "ours, for the graph-level adaptation"
 
 
-class PowerSettings(Settings):
+class PowerSettings(AveragingSettings):
     beta: float = setting(0.01, "β in β·CE(task) + (1 − β)·CE(memory), on nodes.", source=_CODE, ge=0, le=1)
     local_share: float = setting(0.5, "a in z = a·h_local + (1 − a)·h_global.", source=_CODE, ge=0, le=1)
     per_class: int = setting(1, "b, the samples stored for each class or assay of a task.", source=_CODE, ge=1)

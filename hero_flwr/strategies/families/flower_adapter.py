@@ -97,13 +97,13 @@ class FlowerAdapter(FedAvg[Any]):
         self.weights = Weights(mean.arrays | {name: fitted[name] for name in self._taken})
 
     def _upload(self, reply: Reply, asked: Mapping[str, float]) -> Upload:
-        parts = flower_state.nested(self.flower)
+        parts, share = flower_state.nested(self.flower), self._share(reply)
         metrics: dict[str, float] = {
             vars(p).get("train_loss_key", "train_loss"): float(reply["figures"]["loss"]) for p in parts
         }
-        metrics |= {vars(part).get("weighted_by_key", "num-examples"): reply.examples for part in parts}
+        metrics |= {vars(part).get("weighted_by_key", "num-examples"): share for part in parts}
         metrics |= {"norm_bit": int(reply["figures"]["norm_bit"])} if "clipping_norm" in asked else {}
-        return Upload(reply.client, reply.examples, {name: reply["weights"][name] for name in self._shown}, metrics)
+        return Upload(reply.client, share, {name: reply["weights"][name] for name in self._shown}, metrics)
 
     def _fitted(self, arrays: Mapping[Any, np.ndarray], what: str, refusal: Callable[[str], Exception]) -> Weights:
         """The global model with these arrays in it, matched by name or else by order, and cast to its types."""
