@@ -226,19 +226,20 @@ class Sparse(Carrier):
         return np.flatnonzero(np.unpackbits(self[f"{name}:kept"])), self[f"{name}:rows"]
 
     @classmethod
-    def mean(cls, carriers: Sequence[Self]) -> Self:
+    def mean(cls, carriers: Sequence[Self], weights: Sequence[float] | None = None) -> Self:
         """Each row's mean over the carriers that have it. It follows `aggregation.rule`, as `Weights.mean` does."""
         cut, means, sent = trimming.cut_for(carriers), {}, {}
+        shares = np.ones(len(carriers)) if weights is None or cut else np.asarray(weights, np.float64)
         for name in carriers[0].names:
             form = carriers[0][f"{name}:rows"]
             known = np.stack([np.unpackbits(carrier[f"{name}:kept"]) for carrier in carriers]).astype(bool)
             tables = np.zeros((len(carriers) if cut else 1, known.shape[1], *form.shape[1:]))
             for number, carrier in enumerate(carriers):
-                tables[number if cut else 0, known[number]] += carrier[f"{name}:rows"]
+                tables[number if cut else 0, known[number]] += shares[number] * carrier[f"{name}:rows"]
             if cut:
                 mean = trimming.of_known(tables, np.broadcast_to(known.T, tables.T.shape).T, cut)
             else:
-                mean = (tables[0].T / known.sum(axis=0).clip(min=1)).T
+                mean = (tables[0].T / np.where(known.any(axis=0), shares @ known, 1)).T
             means[name], sent[name] = mean.astype(form.dtype), known.any(axis=0)
         return cls.of(means, sent)
 

@@ -4,9 +4,12 @@ From its second task on, it minimises the paper's equation 7:
 
     L = ω_old·(mean CE of the old classes' samples) + ω_new·(mean CE of the other samples)
 
-CE is the cross-entropy after the logits of old classes are divided by τ_old and the others by τ_new. For the server's
-draw, the client uploads its features X as P·X·Q, where P is a private and Q a shared random orthogonal matrix. It gets
-back its rows U of the left singular vectors, and a sample's score is the squared norm of its row of Pᵀ·U.
+CE is the cross-entropy after the logits of old classes are divided by τ_old and the others by τ_new. With
+`method.loss=code`, all logits of a sample are divided once more, by the τ of its label, and L is the mean of ω·CE.
+
+For the server's draw, the client uploads its features X as P·X·Q, where P is a private and Q a shared random orthogonal
+matrix. It gets back its rows U of the left singular vectors, and a sample's score is the squared norm of its row of
+Pᵀ·U.
 
 The server's half is in `strategies/fedcbdr.py`. The mathematics is in `methods/fedcbdr/orthogonal_masks.py`.
 """
@@ -43,7 +46,11 @@ class FedCBDRClient(FedAvgClient[FedCBDRSettings]):
             return super().loss(batch)
         settings, old = self.settings, self.is_old[batch.y]
         scaled = self.model(batch.x) / torch.where(self.is_old, settings.tau_old, settings.tau_new)
+        if settings.loss == "code":
+            scaled = scaled / torch.where(old, settings.tau_old, settings.tau_new)[:, None]
         each = functional.cross_entropy(self.columns.of(scaled), self.columns.positions(batch.y), reduction="none")
+        if settings.loss == "code":
+            return (each * torch.where(old, settings.weight_old, settings.weight_new)).mean()
         means = [(each * group).sum() / group.sum().clamp(min=1) for group in (old, ~old)]
         return settings.weight_old * means[0] + settings.weight_new * means[1]
 

@@ -69,8 +69,8 @@ class FedWeITClient(Client[FedWeITSettings]):
             foreign = base.new_zeros(donors, base.numel())
             for j in range(donors):
                 self._write(foreign[j], carriers["foreign"], f"{j}:{name}")
-            anchors = self.state["anchors"][name]
-            self.layers.append(DecomposedWeight(name, base, self.tasks, anchors, foreign, self.settings.retroactive))
+            anchors, form = self.state["anchors"][name], (self.settings.retroactive, self.settings.gate == "constant")
+            self.layers.append(DecomposedWeight(name, base, self.tasks, anchors, foreign, *form))
 
     def _write(self, tensor: Tensor, sparse: Sparse, name: str) -> None:
         positions, rows = map(self.tensor, sparse.parts(name))

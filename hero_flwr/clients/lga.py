@@ -7,6 +7,9 @@ on old classes. After t tasks, a sample's weight is (1 − σ(z_y))^(t/(t + 1)),
 mean of that value over the batch's samples of the same task, and then clipped. Until there is a teacher, the loss is
 L_CB. The rest of the client is in `clients/families/proxy.py`.
 
+With `method.groups=cumulative`, each old task's group also holds all earlier tasks, and an exemplar's weight is the sum
+over the groups that it is in.
+
 The server's half is in `strategies/lga.py`. The mathematics is in `methods/families/weighted_losses.py`.
 """
 
@@ -27,7 +30,11 @@ from hero_flwr.training.features import all_features
 class LGAClient(ProxyClient[LGASettings]):
     def weights(self, gaps: Tensor, batch: Batch) -> Tensor:
         tasks = torch.where(self.is_exemplar(batch), self._origins[batch.y], self.position)
-        weights = relative_to_group(gaps ** (self.position / (self.position + 1)), tasks)
+        softened = gaps ** (self.position / (self.position + 1))
+        weights = relative_to_group(softened, tasks)
+        if self.settings.groups == "cumulative":
+            old = sum((tasks <= last) * relative_to_group(softened, tasks <= last) for last in range(self.position))
+            weights = torch.where(tasks < self.position, old, weights)
         return weights.clamp(self.settings.min_weight, self.settings.max_weight)
 
     def loss_with_teacher(self, own: Tensor, logits: Tensor, targets: Tensor, weights: Tensor | None) -> Tensor:

@@ -1,7 +1,7 @@
 """An approximation of Re-Fed+ (Li et al., 2024 and 2025), which is FedAvg with replay of the most important samples.
 
 A sample is important if its gradient is large under a model that lies between the client's data and the global model.
-The papers' bodies and official code were not available.
+The papers' bodies were not available, and the code of Re-Fed's authors does not run.
 
 This file declares the method. Its halves are `strategies/refed_plus.py` and `clients/refed_plus.py`.
 """
@@ -39,6 +39,8 @@ METHOD = Method(
     needs=["same_model"],
     assumptions=Assumptions(replay=True),
     fidelity="approximation",
-    differences="Neither official code nor the papers' bodies were available. It follows the abstracts and two "
-    "third-party ports of Re-Fed; what the journal version changes is not verified.",
+    differences="The papers' bodies were not available, and the code of Re-Fed's authors does not run. It follows "
+    "the abstracts and two third-party ports of Re-Fed. The authors' code scores whole batches by unsquared norms, "
+    "stresses late epochs and not early ones, and pulls by unsquared distances. What the journal version changes is "
+    "not verified.",
 )

@@ -14,10 +14,10 @@ from hero_flwr.carriers.model_state import as_array
 from hero_flwr.errors import InputError
 from hero_flwr.methods.fedweit import FedWeITSettings
 from hero_flwr.methods.fedweit.decomposition import decomposed_weights
-from hero_flwr.strategies.base import Strategy
+from hero_flwr.strategies.families.averaging import PlainMean
 
 
-class FedWeIT(Strategy[FedWeITSettings]):
+class FedWeIT(PlainMean[FedWeITSettings]):
     def setup(self) -> None:
         self._initial = {name: as_array(w) for name, w in decomposed_weights(self.new_model()).items()}
         if not self._initial:
@@ -49,14 +49,14 @@ class FedWeIT(Strategy[FedWeITSettings]):
         return self._forms[exchange]
 
     def summed(self, exchange: str) -> Mapping[str, str]:
-        return {"base": "equal"} if exchange == "train" else {}
+        return {"base": self._weighting} if exchange == "train" else {}
 
     def needs_each_reply(self) -> str:
         reason = "it passes single clients' additions on to the others. Set method.foreign=0"
         return reason if self.settings.foreign and self.plan.stages > 1 else ""
 
     def aggregate(self, replies: Sequence[Reply]) -> None:
-        self.base = Sparse.mean([reply["base"] for reply in replies])
+        self.base = Sparse.mean([reply["base"] for reply in replies], self._shares(replies))
         self.learners |= {reply.client for reply in replies}
 
     def end_stage(self) -> None:

@@ -102,7 +102,7 @@ def test_the_head_stays_on_the_client_and_a_trained_client_scores_its_own_model(
     assert same_state(Weights.of(newcomer.extractor), server.extractor)
 
 
-@pytest.mark.parametrize(("key", "value"), [("alignment_lr", -1), ("alignment_batch", 0), ("weighting", "equal")])
+@pytest.mark.parametrize(("key", "value"), [("alignment_lr", -1), ("alignment_batch", 0), ("weighting", "plain")])
 def test_bad_settings(key, value):
     with pytest.raises(InputError, match=key):
         make_strategy("fedas", **{f"method.{key}": value})

@@ -7,7 +7,10 @@ This file declares the method. Its halves are `strategies/fedcbdr.py` and `clien
 is in this folder.
 """
 
+from typing import Literal
+
 from hero_flwr.config import setting
+from hero_flwr.config.base import added_setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
 from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
@@ -22,6 +25,11 @@ class FedCBDRSettings(AveragingSettings):
         "B, the samples that the federation keeps of a stage. Default: train.replay·K/T.",
         source="the shared replay budget; 250·20/10 is the paper's 500 for CIFAR-100",
         ge=0,
+    )
+    loss: Literal["paper", "code"] = added_setting(
+        "paper",
+        "`code` divides a sample's logits by its group's τ again, and takes one mean over the batch, weighted by ω.",
+        source="the paper's equation 7",
     )
     tau_old: float = setting(0.9, "τ_old, which divides the logits of earlier classes.", source=_STUDY, gt=0)
     tau_new: float = setting(1.1, "τ_new, which divides the other logits.", source=_STUDY, gt=0)
@@ -41,6 +49,8 @@ METHOD = Method(
     needs=["same_model"],
     assumptions=Assumptions(replay=True, server_information="masked features and a score of every sample"),
     fidelity="adapted",
-    differences="It follows the paper's global SVD and loss, not the code's per-client draw. The SVD is thin and "
-    "truncated, clients undo their row mask before scoring, and distinct samples are drawn.",
+    differences="It follows the paper's global SVD, not the code's per-client draw. The SVD is thin and truncated, "
+    "clients undo their row mask before scoring, and distinct samples are drawn. The loss, its constants and the "
+    "optimizer are the paper's; method.loss=code gives the code's form. Clients are weighted by samples, where the "
+    "code takes a plain mean.",
 )

@@ -7,14 +7,18 @@ This file declares the method. Its halves are `strategies/fedweit.py` and `clien
 is in this folder.
 """
 
-from hero_flwr.config import Config, Settings, setting
+from typing import Literal
+
+from hero_flwr.config import Config, setting
+from hero_flwr.config.base import added_setting
 from hero_flwr.errors import InputError
 from hero_flwr.methods.base import Assumptions, Method
+from hero_flwr.methods.families.averaging_settings import PlainMeanSettings
 
 _CODE = "the official code"
 
 
-class FedWeITSettings(Settings):
+class FedWeITSettings(PlainMeanSettings):
     l1: float = setting(
         1e-3, "λ₁, the L1 penalty on additions. Entries within ±λ₁ neither travel nor predict.", source=_CODE, ge=0
     )
@@ -25,6 +29,11 @@ class FedWeITSettings(Settings):
     )
     withheld: float = setting(0.3, "The share of a layer's units that an upload leaves out.", source=_CODE, ge=0, lt=1)
     foreign: int = setting(5, "J, the other clients' additions that a task mixes in.", source=_CODE, ge=0, le=100)
+    gate: Literal["learned", "constant"] = added_setting(
+        "learned",
+        "Whether the gate σ(m) learns from the data, or is a constant within each round, as in the official code.",
+        source="the official code's formula",
+    )
     retroactive: bool = setting(
         True,
         "Whether earlier tasks' additions keep learning, to absorb the base's drift.",
@@ -55,7 +64,9 @@ METHOD = Method(
     ),
     fidelity="adapted",
     differences="Prediction has no task id: it takes the highest logit of all tasks' networks. Earlier additions "
-    "keep learning. Only participants train, and the foreign additions come from a seeded draw of other clients. "
+    "keep learning. The gate learns from the data, which the code's does not; method.gate=constant follows the code. "
+    "An upload has one more unit of each layer. "
+    "Only participants train, and the foreign additions come from a seeded draw of other clients. "
     "Normalisation layers are local and per task. Adam starts afresh in every round, and its rate has no plateau rule.",
     track="heterogeneous",
 )

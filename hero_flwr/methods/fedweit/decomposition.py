@@ -94,6 +94,7 @@ class DecomposedWeight(nn.Module):
         anchors: Sequence[Tensor],
         foreign: Tensor,
         retroactive: bool,
+        constant_gate: bool = False,
     ) -> None:
         """The last of `tasks` is the current one, and the others have `anchors`. `foreign` is [J, entries]."""
         super().__init__()
@@ -102,6 +103,8 @@ class DecomposedWeight(nn.Module):
         self.mask, self.addition, self.attention = (
             nn.Parameter(part[name].to(base)) for part in (tasks[-1].masks, tasks[-1].additions, tasks[-1].attention)
         )
+        self.first_mask = self.mask.detach().clone() if constant_gate else None
+        """Under a constant gate, m moves only by its penalties, and the gate follows in the next round."""
         self.earlier = nn.ParameterList(nn.Parameter(task.additions[name].to(base), retroactive) for task in tasks[:-1])
         self.earlier_masks = [task.masks[name].to(base) for task in tasks[:-1]]
         self.anchors = [anchor.to(base) for anchor in anchors]
@@ -110,7 +113,8 @@ class DecomposedWeight(nn.Module):
         return (self.attention @ self.foreign).view_as(self.base) if len(self.foreign) else self.base.new_zeros(())
 
     def forward(self) -> Tensor:
-        return gated(self.base, self.mask) + self.addition + self.transfer()
+        mask = self.mask if self.first_mask is None else self.first_mask
+        return gated(self.base, mask) + self.addition + self.transfer()
 
     def drift(self) -> Tensor:
         """½ Σ_i ‖B·σ(m_i) + A_i − W*_i‖² over the earlier tasks."""

@@ -8,11 +8,12 @@ this folder.
 """
 
 from dataclasses import replace
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
 from hero_flwr.config import setting
+from hero_flwr.config.base import added_setting
 from hero_flwr.methods import glfc
 from hero_flwr.methods.base import Assumptions
 from hero_flwr.methods.families.proxy_settings import ProxySettings
@@ -22,6 +23,11 @@ CODE = "LGA's code"
 
 class LGASettings(ProxySettings):
     lam: float = setting(1.0, "λ in λ·(L_CB + L_SD), once there is a teacher.", source=CODE, gt=0)
+    groups: Literal["disjoint", "cumulative"] = added_setting(
+        "disjoint",
+        "Whether an old task's group of weights holds that task alone, or all earlier ones too, as in LGA's code.",
+        source="our choice, so that every task weighs 1 on average",
+    )
     min_weight: float = setting(0.5, "The lower clip of a sample's weight.", source=CODE, ge=0)
     max_weight: float = setting(5.0, "The upper clip of a sample's weight.", source=CODE, gt=0)
     unscored: float = setting(
@@ -49,7 +55,8 @@ METHOD = replace(
     assumptions=Assumptions(
         replay=True, server_information="each client's classes, a rebuilt image of each, and its features' spread"
     ),
-    differences=f"{glfc.METHOD.differences} Weights are normalised within each of the client's own tasks, where the "
-    "code's groups overlap. The radius comes from two numbers that each client uploads, not from training data on the "
-    "server. Noise is redrawn a bounded number of times.",
+    differences=f"{glfc.METHOD.differences} Weights are normalised within each of the client's own tasks. The "
+    "code's groups overlap, so that older exemplars weigh more, and method.groups=cumulative follows it. The radius "
+    "comes from two numbers that each client uploads, not from training data on the server. "
+    "Noise is redrawn a bounded number of times.",
 )
