@@ -20,6 +20,7 @@ from hero_flwr.reports import (
     overview,
     presentation,
     studies,
+    weighting,
 )
 from hero_flwr.reports.entries import Entry
 from hero_flwr.reports.layout import PLAIN, Layout
@@ -127,4 +128,5 @@ def _warnings(entries: Sequence[Entry], families: Sequence[studies.Family], out:
     cautions = [text for entry in entries if entry.run for text in entry.run.record.get("warnings", ())]
     sections = {title: list(lines.values()) for title, lines in found.items()} | code_versions.notes(entries, out)
     sections |= model_forms.notes(entries, out)
+    sections |= weighting.notes([study for family in families for study in family.studies])
     return {title: lines for title, lines in (sections | {"Warnings": [*dict.fromkeys(cautions)]}).items() if lines}

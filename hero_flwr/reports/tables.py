@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from hero_flwr.reports import budgets, formats, values
+from hero_flwr.reports import budgets, formats, values, weighting
 from hero_flwr.reports.studies import Column, Row, group
 from hero_flwr.reports.values import Value
 
@@ -165,6 +165,7 @@ def caveats(columns: Sequence[Column]) -> list[str]:
         note if len(same) == len(studies) else f"{'; '.join(study.title for study in same)}: {note}"
         for note, same in said.items()
     ]
+    notes += weighting.mixed(row for column in columns for row in column.rows)
     gaps = {
         row.label: None
         for column in columns

@@ -48,7 +48,7 @@ def test_rows_are_named_grouped_and_ordered_in_every_table(paper):
     results = frames["digits-results"]
     assert results["AFA"].tolist() == [60.5, 22.5, 20.5]
     assert results.attrs["caption"].startswith("Results on Digits, Easy: mean ±")
-    budget = "6 candidates × 2 seeds (train.lr, by validation accuracy) for fedprox; none for DER++ (ours), FedAvg."
+    budget = "6 candidates × 2 seeds (train.lr, by validation accuracy) for fedprox; none for DER++ (ours) and FedAvg."
     assert budget in results.attrs["notes"]
 
 

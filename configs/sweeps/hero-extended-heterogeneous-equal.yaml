@@ -1,0 +1,7 @@
+description: "Sweep: hero-extended-heterogeneous with equal weighting, and the official form of FedWeIT"
+extends: hero-extended-heterogeneous
+per_method:
+  fedavg: {method.weighting: equal}
+  replay: {method.weighting: equal}
+  fedweit: {method.weighting: equal, method.gate: constant, method.retroactive: false}
+  affcl: {method.weighting: equal}
