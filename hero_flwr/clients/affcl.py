@@ -16,7 +16,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from hero_flwr.carriers import Carriers, Parcel, Weights
@@ -91,6 +91,8 @@ class AFFCLClient(DistillationClient[AFFCLSettings]):
         value = self.settings.replay_weight * (value + self._output_distillation(logits, generated))
         if value.requires_grad:  # a user's head may be frozen
             value.backward()
+            if self.settings.replay_clip:
+                nn.utils.clip_grad_norm_(self.model.head.parameters(), self.settings.replay_clip)
             self._head_optimizer.step()
             self.model.head.zero_grad()
         self.metrics["last_replay_weight"] = float(weights.mean())

@@ -87,7 +87,13 @@ class Power(FedAvg[PowerSettings], ServerTraining[PowerSettings]):
         if len(batch.y):
             rate = self.settings.molecule_server_lr if self.inputs.multilabel else self.settings.server_lr
             optimizer = adam(student.parameters(), rate)
-            self.descend(student, repeat(batch, self.settings.server_steps), loss, optimizer)
+            decay = self.settings.server_weight_decay
+
+            def decayed(batch: Batch) -> Tensor:
+                """The gradient of this penalty is what Adam's weight decay adds."""
+                return loss(batch) + decay / 2 * sum(part.square().sum() for part in student.parameters())
+
+            self.descend(student, repeat(batch, self.settings.server_steps), decayed if decay else loss, optimizer)
             self.weights = Weights.of(self._model)
 
     def objective(self, replies: Sequence[Reply]) -> tuple[nn.Module, Batch, Callable[[Batch], Tensor]]:

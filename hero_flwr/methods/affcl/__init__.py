@@ -8,6 +8,7 @@ in this folder.
 """
 
 from hero_flwr.config import setting
+from hero_flwr.config.base import added_setting
 from hero_flwr.methods.base import Assumptions, Method
 from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
@@ -20,6 +21,12 @@ _CIFAR = "the official command for CIFAR-100"
 class AFFCLSettings(AveragingSettings):
     replay_weight: float = setting(
         0.5, "k_flow, the weight of the replay loss. At 0 the flow is not trained.", source=_CIFAR, ge=0
+    )
+    replay_clip: float | None = added_setting(
+        None,
+        "The largest norm of the replay loss's gradient. Set it under SGD, where one stray feature can ruin the head.",
+        source="our choice; the official code only has Adam, whose steps are bounded",
+        gt=0,
     )
     old_flow_weight: float = setting(
         0.1, "k_last, the weight of the last stage's flow in the flow's loss.", source=_CIFAR, ge=0

@@ -8,6 +8,7 @@ in this folder.
 """
 
 from hero_flwr.config import setting
+from hero_flwr.config.base import added_setting
 from hero_flwr.methods.base import REPLAY_BUDGET, Assumptions, Method
 from hero_flwr.methods.families.averaging_settings import AveragingSettings
 
@@ -22,6 +23,9 @@ class PowerSettings(AveragingSettings):
     decay: float = setting(0.3, "φ in the trajectory q = Σ φ^age · count.", source=_CODE, ge=0, le=1)
     server_steps: int = setting(3, "E_g, the Adam steps of each round's transfer.", source=_CODE, ge=0)
     server_lr: float = setting(0.01, "The transfer's learning rate, on nodes.", source=_CODE, ge=0)
+    server_weight_decay: float = added_setting(
+        0.0, "The weight decay of the transfer's Adam.", source="our choice; the official code has 0.0005", ge=0
+    )
     molecule_beta: float = setting(0.5, "β on molecules.", source=_OURS, ge=0, le=1)
     molecule_server_lr: float = setting(0.001, "The transfer's learning rate, on molecules.", source=_OURS, ge=0)
 
@@ -41,6 +45,7 @@ METHOD = Method(
     assumptions=Assumptions(replay=True, server_information="class counts and class means"),
     fidelity="adapted",
     differences="On nodes it follows the official code, but no test node and no node of a later task is in the "
-    "training graph, and class means are recovered in closed form. The form for molecules is ours: assays take the "
-    "place of classes, prototypes are embeddings, and the transfer trains only the head.",
+    "training graph, and class means are recovered in closed form. The server's transfer has no dropout, and by "
+    "default no weight decay. The form for molecules is ours: assays take the place of classes, prototypes are "
+    "embeddings, and the transfer trains only the head.",
 )
