@@ -1,12 +1,15 @@
 """Write the reference pages that are made from the code: python docs/generate.py"""
 
+import importlib
 import json
 import re
 import runpy
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+import numpy as np
 from pydantic.fields import FieldInfo
 from typer.main import get_command
 from typer.utils import get_params_from_function
@@ -110,6 +113,79 @@ def methods_page() -> str:
     return page("Methods", "the [glossary](glossary.md) for fidelity, and [writing a method](own-method.md)", parts)
 
 
+FIDELITY = """\
+This page says which methods have been checked against their official code, and how closely they agree. In each
+comparison, the official code's own functions or classes and ours ran on the same small inputs, with stand-ins for
+imports and devices where needed. The official results are stored as numbers, and this command computes ours again:
+
+<!-- not-run -->
+```bash
+.venv/bin/python -m pytest tests/official
+```
+
+"Within 1e-5" is the bound that the test enforces on the largest difference, as a share of the largest official value.
+"Differs" marks a known departure, and gives both results. Many comparisons need the settings beside them, so they do
+not vouch for the defaults. A comparison covers a step or a few rounds of what it names, and does not show that a
+paper's results are reproduced.
+"""
+
+
+def official_comparisons() -> dict[str, list[Any]]:
+    """Only their stored numbers are read, so the page is the same on every machine."""
+    tests = str(Path(__file__).resolve().parents[1] / "tests")
+    if tests not in sys.path:
+        sys.path.append(tests)
+    return importlib.import_module("official.comparison").comparisons()
+
+
+def both_results(official: Sequence[float], ours: Sequence[float], most: int = 4) -> str:
+    """The values that differ most, with enough digits to tell the two results apart."""
+    places = sorted(sorted(range(len(ours)), key=lambda n: -abs(official[n] - ours[n]))[:most])
+    for digits in range(4, 10):
+        theirs, own = (", ".join(f"{values[n]:.{digits}g}" for n in places) for values in (official, ours))
+        if theirs != own:
+            break
+    chosen = f" These are the {most} of {len(ours)} values that differ most." * (len(ours) > most)
+    return f"The official code gives {theirs}, and ours {own}.".replace("-", "−") + chosen
+
+
+def comparison_row(case: Any) -> list[str]:
+    origin, _, files = case.source.partition(" ")
+    repository, _, commit = origin.partition("@")
+    source = f"[{repository}](https://github.com/{repository}/tree/{commit}) at {commit}, `{files}`"
+    if case.differs:
+        result = f"Differs. {both_results(case.official, case.recorded)} {case.differs}"
+    else:
+        bound = np.format_float_scientific(case.tolerance, trim="-", exp_digits=1)
+        result = f"Within {bound}" if case.tolerance else "Equal"
+    return [case.what, source, " ".join(map(shown, case.settings.split())), result]
+
+
+def fidelity_section(method: Method, cases: list[Any]) -> list[str]:
+    declared = f"Its fidelity is `{method.fidelity}`. {method.differences}".strip()
+    heads = ["What was compared", "With", "Settings", "Result"]
+    compared = table(heads, map(comparison_row, cases)) if cases else "It has not been compared with official code.\n"
+    return [f"## [`{method.name}`](methods/{method.name}.md)\n", escaped(declared) + "\n", compared]
+
+
+def fidelity_page() -> str:
+    found = official_comparisons()
+    cases = {name: found.get(name, []) for name in methods()}
+    links = {name: f"[`{name}`](#{name})" for name in cases}
+    missing = [links[name] for name in cases if not cases[name]]
+
+    def row(method: Method) -> list[str]:
+        differing = sum(bool(case.differs) for case in cases[method.name])
+        return [links[method.name], method.fidelity, str(len(cases[method.name]) - differing), str(differing)]
+
+    count = f"Of the {len(cases)} methods, {len(cases) - len(missing)} have a comparison."
+    parts = [FIDELITY, count + f" These have none: {', '.join(missing)}." * bool(missing) + "\n"]
+    heads = ["Method", "Declared fidelity", "Comparisons that agree", "Comparisons that differ"]
+    parts.append(table(heads, map(row, methods().values())))
+    parts += [part for method in methods().values() for part in fidelity_section(method, cases[method.name])]
+    return page("Fidelity", "the [glossary](glossary.md) for the levels of fidelity", parts)
+
+
 def reader_section(reader: Reader) -> list[str]:
     return [
         f"## `{reader.name}`\n",
@@ -172,6 +248,7 @@ def pages() -> dict[str, str]:
         "commands.md": page("Commands", "[running](running.md)", command_sections(get_command(app), "hero")),
         "settings.md": settings_page(),
         "methods.md": methods_page(),
+        "fidelity.md": fidelity_page(),
         "dataset-list.md": datasets_page(),
         "model-list.md": models_page(),
         "presets.md": presets_page(),

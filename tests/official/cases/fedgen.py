@@ -52,7 +52,7 @@ COMPARISONS = [
         htfllib("servergen.py"),
         official=[0.1019828, 0.4457755, 1.969054, 0.8664579],
         ours=generated,
-        tolerance=0.0001,
+        tolerance=1e-4,
         settings="method.server_steps=5",
     ),
     Comparison(
@@ -60,7 +60,7 @@ COMPARISONS = [
         htfllib("servergen.py"),
         official=[0.248427, 0.3831819, 1.972567, 0.7989007],
         ours=generated,
-        tolerance=0.0001,
+        tolerance=1e-4,
         settings="method.server_steps=5",
         differs="HtFLlib never saves the trained generator, so its clients always receive the random one.",
         recorded=[0.1019828, 0.4457752, 1.969054, 0.8664579],

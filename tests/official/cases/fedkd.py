@@ -1,6 +1,9 @@
+import numpy as np
 import torch
 from official.cases._htfl import WIDTH, Federation, htfllib, logits, network, normal
 from official.comparison import Comparison
+
+from hero_flwr.methods.fedkd.svd_compression import compress, restore
 
 
 def after(rounds, **keys):
@@ -13,10 +16,15 @@ def after(rounds, **keys):
 def all_models():
     """The energies are low enough that every matrix loses rank."""
     form = {"method.kl_per_class": True, "method.detach": False, "method.compress": "weights"}
-    federation = after(2, method__energy_start=0.5, method__energy_end=0.7, **form)
+    federation = after(2, method__energy_start=0.5, method__energy_end=0.9, **form)
     auxiliary = network(0)
     auxiliary.load_state_dict({name: torch.tensor(array) for name, array in federation.server.auxiliary.arrays.items()})
     return federation.scored() + logits(auxiliary)
+
+
+def compressed_norms():
+    matrices = [np.diag([9.0, 1, 1, 1]), np.diag([5.0, 4, 3, 2])]
+    return [float(np.linalg.norm(restore(compress(matrix, 0.95), matrix.shape))) for matrix in matrices]
 
 
 COMPARISONS = [
@@ -38,9 +46,9 @@ COMPARISONS = [
             -0.3213697,
         ],
         ours=all_models,
-        tolerance=0.0001,
+        tolerance=1e-4,
         settings="method.kl_per_class=true method.detach=false method.compress=weights method.energy_start=0.5 "
-        "method.energy_end=0.7",
+        "method.energy_end=0.9",
     ),
     Comparison(
         "The first client's logits after one round, with our defaults",
@@ -50,5 +58,13 @@ COMPARISONS = [
         differs="HtFLlib divides the KL terms by the number of classes, counts the feature term twice, and lets the"
         " gradient reach the teacher and the damping.",
         recorded=[-1.987183, -0.581089, -2.368029, -1.212848],
+    ),
+    Comparison(
+        "The norms of two matrices after compression to 95% of their energy. The second needs its full rank",
+        htfllib("clientkd.py"),
+        official=[9, 0],
+        ours=compressed_norms,
+        differs="HtFLlib zeroes a matrix that needs its full rank, and we send it whole.",
+        recorded=[9, 7.348469],
     ),
 ]

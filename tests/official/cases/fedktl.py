@@ -31,7 +31,7 @@ def client_step():
         "images": Arrays.of(images=normal(5, CLASSES, 1, 2, 3).sigmoid()),
         "latents": Arrays.of(latents=normal(6, CLASSES, LATENTS)),
     }
-    federation = Federation("fedktl", shards=IMAGES, train__lr=0.01)
+    federation = Federation("fedktl", shards=IMAGES, train__lr=0.01)  # the method's default
     replies = federation.exchange("train", {0: carriers, 1: carriers})
     return federation.trained() + flat(replies[0]["prototypes"].rows[0])
 
@@ -69,15 +69,14 @@ COMPARISONS = [
             -0.7001701,
         ],
         ours=client_step,
-        tolerance=0.0001,
-        settings="train.lr=0.01",
+        tolerance=1e-4,
     ),
     Comparison(
         "Mapped prototypes after five steps of the server from equal centroids, with a stand-in for the generator",
         htfllib("serverktl_stylegan_xl.py"),
         official=[-0.05481821, 0.2145956, 0.2904311, 0.4596512, 0.1441198],
         ours=lambda: mapped("fixed"),
-        tolerance=0.0001,
+        tolerance=1e-4,
         settings="method.kernel=fixed method.server_epochs=5",
     ),
     Comparison(
@@ -85,7 +84,7 @@ COMPARISONS = [
         htfllib("serverktl_stylegan_xl.py"),
         official=[-0.05481821, 0.2145956, 0.2904311, 0.4596512, 0.1441198],
         ours=lambda: mapped("median"),
-        tolerance=0.0001,
+        tolerance=1e-4,
         settings="method.server_epochs=5",
         differs="The kernel's widths follow the median distance here, because HtFLlib's fixed ones underflow with "
         "long latents.",

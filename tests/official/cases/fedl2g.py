@@ -32,7 +32,7 @@ COMPARISONS = [
             1.482525,
         ],
         ours=lambda: outcome("features"),
-        tolerance=0.0001,
+        tolerance=1e-4,
         settings="method.warmup_rounds=1",
     ),
     Comparison(
@@ -53,7 +53,7 @@ COMPARISONS = [
             0.2239436,
         ],
         ours=lambda: outcome("logits", method__server_lr=10.0),
-        tolerance=0.0001,
+        tolerance=1e-4,
         settings="method.warmup_rounds=1 method.guide=logits method.server_lr=10",
     ),
 ]

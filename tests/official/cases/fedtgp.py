@@ -10,9 +10,9 @@ def guided():
     return federation.run(1)
 
 
-def server_step():
+def server_step(**keys):
     """The clients do not learn, so that it does not matter when they compute their means."""
-    federation = Federation("fedtgp", train__lr=0.0)
+    federation = Federation("fedtgp", train__lr=0.0, **keys)
     filled(federation.server.network, 4)
     server = federation.run(1).server
     return flat(server.margin, server.table.rows[:, :2])
@@ -40,7 +40,15 @@ COMPARISONS = [
             0.2280846,
         ],
         ours=server_step,
-        tolerance=0.0001,
+        tolerance=1e-4,
+    ),
+    Comparison(
+        "The same prototypes with the margin at its cap",
+        htfllib("servertgp.py"),
+        official=[0.1943966, 0.446825, -0.08705091, -0.05632497, -0.07341251, 0.6446652, -0.6166088, 0.2256959],
+        ours=lambda: server_step(method__margin_cap=1.0)[1:],
+        tolerance=1e-4,
+        settings="method.margin_cap=1",
     ),
     Comparison(
         "The first four values of a class mean that a client uploads",
