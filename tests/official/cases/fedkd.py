@@ -51,6 +51,12 @@ COMPARISONS = [
         "method.energy_end=0.9",
     ),
     Comparison(
+        "The energy that is kept in the second of two rounds",
+        htfllib("serverkd.py"),
+        official=[0.965],
+        ours=lambda: [after(1).server.energy],
+    ),
+    Comparison(
         "The first client's logits after one round, with our defaults",
         htfllib("clientkd.py", "serverkd.py"),
         official=[-2.106753, -0.7522033, -2.083674, -0.9514782],
