@@ -18,7 +18,7 @@ from hero_flwr.sweeps.axes import ANCHORS
 FILES = sorted((ROOT / "configs").rglob("*.yaml"))
 SWEEPS = [file for file in FILES if any(key.startswith("sweep.") for key in read(file))]
 HTFL = [file for file in FILES if file.parent.name == "htfl"]
-CELLS = {"hero-core": 180, "hero-core-cpu": 24, "hero-small": 15, "hero-molpcba": 9} | {
+CELLS = {"hero-core": 180, "hero-core-cpu": 24, "hero-small": 15, "hero-molpcba": 9, "conditions": 24} | {
     f"htfl-table-{number}": cells for number, cells in enumerate([80, 61, 40, 40, 10, 6, 27, 27, 27, 18, 27], 1)
 }
 TRACKS = {"personalized": 4, "domain": 3, "incremental": 3, "online": 3, "heterogeneous": 4, "pretrained": 3}

@@ -115,6 +115,8 @@ def _entry(key: str, name: str) -> Group | str:
     try:
         found = lookup.find(key, name, known)
     except InputError as error:
+        if name.endswith(".py"):
+            raise
         folder = f"./{name}" if Path(name).is_dir() else "./FOLDER"
         raise InputError(
             f"{error} A pretrained model is OWNER/NAME, as in timm/resnet18.a1_in1k, or {folder}."
