@@ -39,7 +39,7 @@ METHOD = Method(
     graphs=["node"],
     assumptions=Assumptions(personalization=True, server_information="each client's classes and mean logits"),
     fidelity="adapted",
-    differences="The target is a softmax, as in PFLlib; HtFLlib uses raw logits, a loss with no lower bound. "
-    "A class that no participant holds keeps its last row, and a row covers only the classes that its "
-    "senders had seen.",
+    differences="The target is a softmax, as in HtFLlib from April 2024 to November 2025. It has since used raw "
+    "logits, a loss with no lower bound. A class that no participant holds keeps its last row, and a row covers "
+    "only the classes that its senders had seen.",
 )

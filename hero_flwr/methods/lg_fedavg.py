@@ -17,5 +17,6 @@ METHOD = Method(
     graphs=["node", "molecule"],
     assumptions=Assumptions(personalization=True),
     differences="As in HtFLlib, only the head is shared and there is no FedAvg warm-up, "
-    "which mixed architectures rule out.",
+    "which mixed architectures rule out. Heads are weighted by samples, as there; `weighting=equal` gives the "
+    "plain mean of the authors' code.",
 )
