@@ -1,5 +1,6 @@
 import numpy as np
 from official.cases import _core as core
+from official.cases import _core_synthesis as synthesis
 from official.comparison import Comparison
 
 from hero_flwr.carriers import Arrays, ClassRows, Weights
@@ -21,7 +22,18 @@ def with_projection(strategy):
     strategy.projection = Weights.of(core.linear(41, 2, 3))
 
 
+def with_anchors(strategy):
+    strategy.anchors, strategy.radius = core.values(40, 4, 3).numpy(), CLIP_RADIUS
+    strategy.projection = Weights.of(core.linear(41, 5, 3))
+
+
 COMPARISONS = [
+    Comparison(
+        synthesis.THREE_ROUNDS,
+        f"{CODE} methods/lander.py",
+        official=[20.51217, 20.37764, 18.43621],
+        ours=lambda: synthesis.losses("lander", with_anchors),
+    ),
     Comparison(
         core.SYNTHETIC_STEP,
         f"{CODE} methods/lander.py",

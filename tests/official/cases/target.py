@@ -1,4 +1,5 @@
 from official.cases import _core as core
+from official.cases import _core_synthesis as synthesis
 from official.comparison import Comparison
 
 CODE = "zj-jayzhang/Federated-Class-Continual-Learning@78cb9c0"
@@ -11,6 +12,12 @@ def step():
 
 
 COMPARISONS = [
+    Comparison(
+        synthesis.THREE_ROUNDS,
+        f"{CODE} methods/target.py",
+        official=[52.67266, 51.36691, 50.57258],
+        ours=lambda: synthesis.losses("target"),
+    ),
     Comparison(
         core.SYNTHETIC_STEP,
         f"{CODE} methods/target.py",
