@@ -25,8 +25,10 @@ from hero_flwr.errors import RunError
 from hero_flwr.methods.affcl import AFFCLSettings
 from hero_flwr.methods.affcl.flow import ConditionalFlow, plausibility
 from hero_flwr.training.data import Batch
+from hero_flwr.training.divergence import GROWTH
 from hero_flwr.training.losses import soft_cross_entropy
 from hero_flwr.training.optimizers import Optimizer, make_optimizer
+from hero_flwr.training.vectors import parameter_vector
 
 
 class AFFCLClient(DistillationClient[AFFCLSettings]):
@@ -91,11 +93,22 @@ class AFFCLClient(DistillationClient[AFFCLSettings]):
         value = self.settings.replay_weight * (value + self._output_distillation(logits, generated))
         if value.requires_grad:  # a user's head may be frozen
             value.backward()
-            if self.settings.replay_clip:
-                nn.utils.clip_grad_norm_(self.model.head.parameters(), self.settings.replay_clip)
-            self._head_optimizer.step()
-            self.model.head.zero_grad()
+            self._step_head()
         self.metrics["last_replay_weight"] = float(weights.mean())
+
+    def _step_head(self) -> None:
+        """The flow now and then draws a huge feature. Under SGD, that can leave the model finite and at chance."""
+        head = self.model.head
+        if self.settings.replay_clip:
+            nn.utils.clip_grad_norm_(head.parameters(), self.settings.replay_clip)
+        before = parameter_vector(head).float().norm().clamp(min=1)
+        self._head_optimizer.step()
+        head.zero_grad()
+        if (growth := float(parameter_vector(head).float().norm() / before)) > GROWTH:
+            raise RunError(
+                f"training diverged: one replay step made the head {growth:.0f} times as large. "
+                "Set method.replay_clip=10, or train.optimizer=adam and train.lr=0.001, in a new run folder"
+            )
 
     def _output_distillation(self, logits: Tensor, features: Tensor) -> Tensor | float:
         """Toward what the teacher's head makes of `features`, over the classes that both cover."""
@@ -118,7 +131,10 @@ class AFFCLClient(DistillationClient[AFFCLSettings]):
             rate = "method.flow_lr or method.replay_weight" if features.isfinite().all() else "train.lr"
             remedy = f"Lower {rate}"
             if self.config.train.optimizer == "sgd":
-                remedy = f"AF-FCL is unstable under SGD. Set train.optimizer=adam and train.lr=0.001, or lower {rate}"
+                remedy = (
+                    "AF-FCL is unstable under SGD. Set train.optimizer=adam and train.lr=0.001, "
+                    f"or set method.replay_clip=10, or lower {rate}"
+                )
             raise RunError(f"training diverged: the flow's output is not finite. {remedy}, in a new run folder")
 
     @cached_property

@@ -7,6 +7,7 @@ from hero_flwr import InputError
 from hero_flwr.carriers import CarrierError, Reply, Weights
 from hero_flwr.errors import RunError
 from hero_flwr.methods.affcl.flow import ConditionalFlow, plausibility
+from hero_flwr.training.vectors import parameter_vector
 
 KEYS = {"method.hidden": 4, "model.feature_dim": 4}
 X, Y = [[1, 0], [0, 1], [1, 1], [2, 0]], [0, 1, 0, 1]
@@ -145,3 +146,18 @@ def test_bad_settings(keys):
 def test_an_impossible_feature_width_is_refused(width):
     with pytest.raises(InputError, match=r"model\.feature_dim"):
         make_strategy("affcl", width=width)
+
+
+def replay_a_stray_feature(**keys):
+    """Returns the length of the head's step."""
+    client = client_of(server_for(), train__optimizer="sgd", train__lr=0.05, **keys)
+    client.flow.sample = lambda classes, count: (torch.full((2, 4), 1e6), torch.tensor([0, 1]), torch.zeros(2, 4))
+    before = parameter_vector(client.model.head)
+    client.replay_step(client.model.features(client.shard.x).detach(), client.shard.y)
+    return float((parameter_vector(client.model.head) - before).norm())
+
+
+def test_a_stray_feature_stops_a_run_under_sgd_unless_the_step_is_clipped():
+    with pytest.raises(RunError, match=r"times as large\. Set method\.replay_clip=10"):
+        replay_a_stray_feature()
+    assert replay_a_stray_feature(method__replay_clip=10) == pytest.approx(0.05 * 10, rel=1e-4)

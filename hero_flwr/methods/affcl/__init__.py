@@ -59,6 +59,7 @@ METHOD = Method(
     fidelity="adapted",
     differences="The model keeps its configured head, and replay trains all of it, not one hidden layer. A generated "
     "feature is weighted at its latent, with a floor on the variance. Replay and distillation cover only the "
-    "classes of the client's loss. BatchNorm's statistics are averaged, and optimizers start afresh in every round.",
+    "classes of the client's loss. BatchNorm's statistics are averaged, and optimizers start afresh in every round. "
+    "The head's replay step uses train.optimizer, where the official code always has Adam.",
     track="heterogeneous",
 )
