@@ -65,6 +65,7 @@ nav:
       - api.md
       - settings.md
       - methods.md
+      - fidelity.md
       - presets.md
       - dataset-list.md
       - model-list.md

@@ -14,8 +14,8 @@ import hero_flwr
 from hero_flwr.config.reading import parse_overrides
 from hero_flwr.reports.formats import title
 
-AFFCL_ADAM = {"per_method.affcl.train.optimizer": "adam", "per_method.affcl.train.lr": 0.001}
-"""Under the preset's SGD, AF-FCL diverges on some seeds."""
+AFFCL_CLIP = {"per_method.affcl.method.replay_clip": 10}
+"""Without it, AF-FCL diverges on some seeds under the preset's SGD."""
 STUDIES = {
     "personalized": ("personalized", {}, "fedavg fedala fedas fedl2p"),
     "personalized-class-il": ("incremental", {"stream.alpha": 0.1}, "fedavg fedala fedas fedl2p"),
@@ -23,7 +23,7 @@ STUDIES = {
     "incremental": ("incremental", {}, "fedavg fedcil fot fedssi"),
     "incremental-domain-il": ("domain", {"stream.rho": 0}, "fedavg fot fedssi"),
     "online": ("online", {}, "fedavg replay ofcl"),
-    "heterogeneous": ("heterogeneous", AFFCL_ADAM, "fedavg replay fedweit affcl stamp fedagc can"),
+    "heterogeneous": ("heterogeneous", AFFCL_CLIP, "fedavg replay fedweit affcl stamp fedagc can"),
     "pretrained": ("pretrained", {}, "fedavg pilora pfedmxf"),
     "pretrained-heterogeneous": ("pretrained", {"stream.rho": 1}, "fedavg fedta"),
 }

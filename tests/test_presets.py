@@ -23,6 +23,7 @@ CELLS = {"hero-core": 180, "hero-core-cpu": 24, "hero-small": 15, "hero-molpcba"
 }
 TRACKS = {"personalized": 4, "domain": 3, "incremental": 3, "online": 3, "heterogeneous": 4, "pretrained": 3}
 CELLS |= {f"hero-extended-{track}": cells for track, cells in TRACKS.items()}
+CELLS |= {f"{name}-equal": cells for name, cells in CELLS.items() if name.startswith("hero-")}
 """The jobs of one seed: the figures in each of the papers' tables."""
 SMALL = {"engine.name": "inprocess", "method.name": "fd", "stream.rounds": 1}
 

@@ -4,4 +4,4 @@ per_method:
   fedavg: {method.weighting: equal}
   replay: {method.weighting: equal}
   fedweit: {method.weighting: equal, method.gate: constant, method.retroactive: false}
-  affcl: {method.weighting: equal}
+  affcl: {method.weighting: equal, method.replay_clip: 10}  # under SGD, it may diverge without the clip
