@@ -20,8 +20,10 @@ from torch.nn.functional import cross_entropy
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 # Settings, files and progress bars are not used here, so the packages behind them need not be installed.
-UNUSED = "hero_flwr.config yaml rich.console rich.markup rich.progress safetensors safetensors.numpy safetensors.torch"
+UNUSED = "yaml rich.console rich.markup rich.progress safetensors safetensors.numpy safetensors.torch"
+UNUSED += " hero_flwr.config hero_flwr.config.model hero_flwr.config.pretrained_names"
 sys.modules |= {name: MagicMock(Settings=SimpleNamespace) for name in UNUSED.split()}
+sys.modules["hero_flwr.config.pretrained_names"].PretrainedName.read.return_value = None
 
 from hero_flwr.carriers import Weights  # noqa: E402
 from hero_flwr.datasets import Inputs  # noqa: E402

@@ -13,8 +13,8 @@ from hero_flwr.methods import method_for
 pytestmark = pytest.mark.usefixtures("no_pages")
 CAPTURED = [name for name in METHODS if name != OWN and method_for(name).client_class().captures_steps]
 SHORT = {"stream.clients": 2, "stream.participation": 1.0, "stream.tasks": 2, "stream.alpha": 100}
-OWN_LOOPS = ("fedl2p", "ofcl")
-"""They train with losses or loops of their own, which are never captured."""
+NEVER_CAPTURED = ("fedta", "ofcl")
+"""One has a pretrained backbone, and the other a loop of its own."""
 
 
 def each(names, quick):
@@ -31,7 +31,7 @@ def test_a_method_that_allows_graphs_gives_the_same_bits_with_them(name, monkeyp
     hero_flwr.run(keys, out=tmp_path / "plain")
     assert not graphs
     hero_flwr.run(keys | {"engine.cuda_graphs": True}, out=tmp_path / "graphs")
-    assert any(graph.replays > 1 for graph in graphs) == (name not in OWN_LOOPS)
+    assert any(graph.replays > 1 for graph in graphs) == (name not in NEVER_CAPTURED)
     assert outcome(tmp_path / "graphs") == outcome(tmp_path / "plain")
 
 
