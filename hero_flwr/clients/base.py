@@ -272,7 +272,7 @@ class Client(NumPyClient, Generic[S]):
         """Whether `descend` is DP-SGD. Then `loss` gets one sample at a time, and must keep nothing of it."""
         return self._context.record_privacy is not None
 
-    def class_means(self, logits: bool = False) -> tuple[Tensor, Tensor]:
+    def mean_by_class(self, logits: bool = False) -> tuple[Tensor, Tensor]:
         """The classes of `training_data` and their mean features or logits, in evaluation mode.
 
         Where records are protected, both have noise.

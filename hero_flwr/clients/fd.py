@@ -34,5 +34,5 @@ class FDClient(Client[FDSettings]):
         return self.columns.cross_entropy(logits, batch.y) + self.settings.lam * distillation
 
     def send(self) -> Carriers:
-        classes, rows = self.class_means(logits=True) if self.protects_records else self.means.result()
+        classes, rows = self.mean_by_class(logits=True) if self.protects_records else self.means.result()
         return {"logits": Logits.of(classes, rows * self.columns.mask, self.columns.mask.expand_as(rows))}

@@ -12,4 +12,4 @@ from hero_flwr.methods.families.prototype_settings import PrototypeTrainingSetti
 
 class FedGHClient(LGFedAvgClient[PrototypeTrainingSettings]):
     def send(self) -> Carriers:
-        return {"prototypes": Prototypes.of(*self.class_means())}
+        return {"prototypes": Prototypes.of(*self.mean_by_class())}

@@ -42,7 +42,7 @@ class FedProtoClient(Client[FedProtoSettings]):
         return self.columns.cross_entropy(self.model.head(features), batch.y).add(pull, alpha=self.settings.lam)
 
     def send(self) -> Carriers:
-        classes, rows = self.class_means() if self.protects_records else self.means.result()
+        classes, rows = self.mean_by_class() if self.protects_records else self.means.result()
         carriers: dict[str, Carrier] = {"prototypes": Prototypes.of(classes, rows)}
         if self.settings.weighting == "counts":
             carriers["counts"] = Arrays.of(counts=torch.bincount(self.training_data().y)[classes])

@@ -11,4 +11,4 @@ from hero_flwr.clients.fedproto import FedProtoClient
 
 class FedTGPClient(FedProtoClient):
     def send(self) -> Carriers:
-        return {"prototypes": Prototypes.of(*self.class_means())}
+        return {"prototypes": Prototypes.of(*self.mean_by_class())}

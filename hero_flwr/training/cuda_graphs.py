@@ -50,7 +50,7 @@ def graphed(step: Step, parameters: Sequence[Tensor]) -> Iterator[Step]:
             seen.add(shape)
             return step(batch)
         if shape not in graphs:
-            held = Batch(*map(torch.empty_like, (batch.x, batch.y, batch.index)))
+            held = Batch(torch.empty_like(batch.x), torch.empty_like(batch.y), torch.empty_like(batch.index))
             graphs[shape] = (held, *_captured(partial(step, _filled(held, batch)), device))
         held, replay, loss = graphs[shape]
         _filled(held, batch)

@@ -227,7 +227,7 @@ def test_a_users_method_that_declares_its_bounds_is_counted_like_ours(run):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("EXACT_MEANS", "do not come from `class_means`"),
+        ("EXACT_MEANS", "do not come from `mean_by_class`"),
         ("COUNTS", "carrier counts is neither"),
         ("OWN_LOOP", "reads batches without noise"),
         ("SUBSET", "other data than its shard"),

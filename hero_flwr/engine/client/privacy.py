@@ -80,7 +80,7 @@ def protected(reply: Parcel, passage: Passage) -> Parcel:
         releases, made = mechanism.releases, list(mechanism.classes)
         for name, rows in ((name, rows) for name, rows in private.items() if isinstance(rows, ClassRows)):
             if rows.classes.tolist() not in made:
-                raise _unbounded(site, f"the rows of its carrier {name} do not come from `class_means`")
+                raise _unbounded(site, f"the rows of its carrier {name} do not come from `mean_by_class`")
             made.remove(rows.classes.tolist())
     elif private:
         noise = schedule_of(site, None).noise

@@ -29,7 +29,7 @@ class Coding:
         if self._config.codec.down == "none" or request.exchange in NOT_THE_METHODS:
             return carriers, {}
         parcels.flatten(carriers)  # it refuses what is no carrier, or is not finite
-        sent, bases = {}, {}
+        sent, bases = dict[str, Carrier](), dict[str, Carrier]()
         for name, carrier in carriers.items():
             is_followed = self._down.needs_update and isinstance(carrier, Weights) and name not in request.store
             base = self.bases.get(client, {}).get(name) if is_followed else None

@@ -37,7 +37,7 @@ def check_replay(method: Method, train: TrainSettings, inputs: Inputs) -> None:
         )
 
 
-def _against_herding(client: type[Client], inputs: Inputs) -> str:  # type: ignore[type-arg]
+def _against_herding(client: type[Client], inputs: Inputs) -> str:
     if client.online_memory:
         return "it fills its memory batch by batch, and herding needs a whole task"
     if inputs.multilabel:

@@ -24,4 +24,5 @@ class FeatureGenerator(nn.Module):
         size, device = max(2, size), next(self.parameters()).device
         labels = rng.choice(self.classes, size, p=prior.astype(np.float64) / prior.sum(dtype=np.float64))
         noise = rng.random((size, self.noise), np.float32)
-        return Batch(*(torch.tensor(array, device=device) for array in (noise, labels, np.arange(size))))
+        x, y, index = (torch.tensor(array, device=device) for array in (noise, labels, np.arange(size)))
+        return Batch(x, y, index)
