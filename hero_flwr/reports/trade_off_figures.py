@@ -13,7 +13,7 @@ from hero_flwr.reports import budgets, canvas, conditions, formats, values
 from hero_flwr.reports.runs import Run
 from hero_flwr.reports.studies import Column, Row, group
 from hero_flwr.reports.tables import lines_of
-from hero_flwr.reports.trade_offs import Comparison
+from hero_flwr.reports.trade_offs import PLAIN, Comparison
 
 Styles = Mapping[str, canvas.Style]
 _OF_BYTES = ("codec.", "privacy.secure_sum")
@@ -60,7 +60,7 @@ def draw(one: Comparison, chosen: Sequence[Panel], styles: Styles) -> tuple[Figu
         axes.set(xscale="log", xlabel=panel.x, ylabel=f"{name} (%)")
         axes.grid(alpha=0.25)
         looks = panel.draw(axes, one, panel.columns, styles)
-        labels = [canvas.text(label, 36) for label in looks]
+        labels = [canvas.text(label, 36) for label in _told_apart(list(looks))]
         if len(one.columns) > 1 and any(labels):
             handles = [Line2D([], [], color="0.3", **look) for look in looks.values()]
             columns = 2 if len(labels) > 2 and max(map(len, labels)) < 19 else 1
@@ -76,6 +76,13 @@ def draw(one: Comparison, chosen: Sequence[Panel], styles: Styles) -> tuple[Figu
         caption += " Points are means over seeds, and bars one standard deviation."
     runs = [run for panel in chosen for column in panel.columns for run in column.runs]
     return figure, " ".join([caption, *budgets.privacy(runs)])
+
+
+def _told_apart(labels: Sequence[str]) -> list[str]:
+    """Without the training settings that all have. The table of conditions states those."""
+    parts = [label.split(", ") for label in labels]
+    common = {part for part in (parts or [[]])[0] if part.startswith("train.") and all(part in own for own in parts)}
+    return [", ".join(part for part in own if part not in common) or PLAIN for own in parts]
 
 
 def _bytes(axes: Any, one: Comparison, columns: Sequence[Column], styles: Styles) -> dict[str, canvas.Style]:

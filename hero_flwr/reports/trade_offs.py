@@ -35,6 +35,8 @@ _SPENT = {
     "simulated_seconds": Head("Simulated time", direction=LOWER, unit="s"),
 }
 
+PLAIN = "no further condition"
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -63,7 +65,7 @@ class Comparison:
         return [part for part in column.parts if part not in self.parts]
 
     def label(self, column: Column) -> str:
-        return ", ".join(self.own(column)) or "no further condition"
+        return ", ".join(self.own(column)) or PLAIN
 
     def varies_only(self, column: Column, prefixes: tuple[str, ...]) -> bool:
         """Whether each condition that sets this column apart begins with one of `prefixes`."""

@@ -23,7 +23,7 @@ class WeightsAndBiases(Tracker):
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
-        mode = "offline" if os.environ.get("HERO_OFFLINE", "0") not in ("", "0") else wandb.setup().settings.mode
+        mode: Any = "offline" if os.environ.get("HERO_OFFLINE", "0") not in ("", "0") else wandb.setup().settings.mode
         is_offline = mode in ("offline", "dryrun")
         for older in (run.folder / "wandb").glob("offline-run-*") if is_offline else ():
             shutil.rmtree(older)  # W&B cannot resume offline, so the run is written anew
