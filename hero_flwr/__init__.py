@@ -9,7 +9,7 @@ from typing import Any
 from hero_flwr import aliases, offline
 from hero_flwr.user_code import import_times
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 offline.silence()
 aliases.install()

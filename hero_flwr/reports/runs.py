@@ -26,8 +26,6 @@ _ADDED_LOGS = {
     "costs": ["round", "client", "phase", "name", "value"],
 }
 """The logs that runs of earlier releases lack, with the columns that are read."""
-_COLUMNS_VERSION = 2
-"""Raised when a summary gains columns, so that a stored one is made anew."""
 _HIGHER = ("afa", "b10", "accuracy", "bwt", "aia", "fwt", "balanced_accuracy", "macro_f1", "auroc", "official_ap")
 _HIGHER_KINDS = ("afa_", "accuracy_", "global_accuracy", "best_accuracy")
 _LOWER_WORDS = {"af", "bytes", "seconds", "flops", "memory", "epsilon", "late"}
@@ -288,7 +286,7 @@ class Run:
 
     @cached_property
     def checksum(self) -> int:
-        total = zlib.crc32(f"{__version__} {_COLUMNS_VERSION}".encode())
+        total = zlib.crc32(__version__.encode())
         for name in (*_SOURCES, *(f"{log}.csv" for log in _ADDED_LOGS), "stream/config.yaml", "stream/audit.json"):
             with suppress(OSError):
                 total = zlib.crc32((self.folder / name).read_bytes(), total)
