@@ -1,6 +1,7 @@
 """The arguments and the output that commands have in common."""
 
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -79,8 +80,9 @@ def print_results(rows: Sequence[Mapping[str, Any]], report: Path, folders: Sequ
 
     def cells(row: Mapping[str, Any], keys: Iterable[str]) -> list[str]:
         scores = [number(row.get(key)) for key in keys]
+        name = textwrap.fill(title(row), 48, break_long_words=False, break_on_hyphens=False)  # conditions make it long
         return [
-            title(row),
+            name,
             *([row["folder"]] if is_ambiguous else []),
             *scores,
             size(row["payload_bytes_up"]),

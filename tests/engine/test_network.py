@@ -6,6 +6,7 @@ from support import QUICK, outcome
 
 import hero_flwr
 from hero_flwr import InputError
+from hero_flwr.cli.shared import print_results
 from hero_flwr.config import Config
 from hero_flwr.engine.server.network import PROFILES, client_link
 from hero_flwr.reports.runs import Run
@@ -70,3 +71,9 @@ def test_an_impossible_network_is_refused(run, keys, words):
 def test_every_method_goes_on_without_stragglers(name, tmp_path):
     keys = cases.settings(name) | {"network.latency_ms": [1, 1, 1, 5000], "network.deadline": 1, "stream.tasks": 2}
     assert 0 < hero_flwr.run(keys, out=tmp_path / "run").summary["late_share"] < 50
+
+
+def test_a_long_list_of_conditions_leaves_room_for_the_scores(run, capsys):
+    result = run(network__latency_ms=50)
+    print_results([result.summary | {"conditions": ", ".join(["network.latency_ms=50"] * 9)}], result.report)
+    assert f"{result.afa:.2f}" in capsys.readouterr().out
