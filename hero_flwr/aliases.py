@@ -246,6 +246,7 @@ NAMES: dict[str, dict[str, str]] = {
     "streams.molecules": {"StandIn": "streams.molecules:PseudoLabelled", "stand_in": "streams.molecules:pseudo_label"},
     # engine, deployment and sweeps
     "engine.runner": {
+        "with_tensorboard": "engine.runner:with_trackers",
         "conduct": "engine.runner:execute",
         "rehearse": "engine.dry_run:disk_needed",
         "run_on_grid": "engine.flwr_run:run_on_grid",

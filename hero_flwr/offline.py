@@ -29,6 +29,11 @@ class _NoVersionCheck:
             raise ModuleNotFoundError("ogb's version check is off", name=name)
 
 
+def is_offline() -> bool:
+    """Whether `HERO_OFFLINE` forbids even the downloads and uploads that a run asks for."""
+    return os.environ.get("HERO_OFFLINE", "0") not in ("", "0")
+
+
 def silence() -> None:
     """Turn telemetry off in this process and in every process that it starts."""
     os.environ.update(SWITCHES)

@@ -8,7 +8,7 @@ import typer
 
 from hero_flwr import api
 from hero_flwr.cli.shared import Arguments, interrupted, print_table, split
-from hero_flwr.errors import InputError, RunError
+from hero_flwr.errors import RunError
 
 MOST_SHOWN = 10
 
@@ -33,8 +33,6 @@ def sweep(
     from hero_flwr.sweeps.jobs import title
 
     config, keys = split(arguments)
-    for key in keys.keys() & {"estimate", "shard", "slurm", "shards"}:
-        raise InputError(f"{key} is not a setting. Use --{key}.")
     saved = " Finished jobs and rounds are saved, and the same command resumes." * (not dry_run and not slurm)
     with interrupted(f"Interrupted.{saved}"):
         result = api.sweep(

@@ -10,7 +10,7 @@ from flwr.serverapp import Grid
 
 from hero_flwr.config.reading import gather, parse_overrides
 from hero_flwr.engine.experiment import prepare
-from hero_flwr.engine.runner import execute, with_tensorboard
+from hero_flwr.engine.runner import execute, with_trackers
 from hero_flwr.engine.server import rounds
 from hero_flwr.engine.server.link import Runtime
 from hero_flwr.errors import InputError
@@ -25,7 +25,7 @@ def run_on_grid(grid: Grid, run_config: Mapping[str, Any], folder: Path) -> None
         clients = _count_nodes(grid, experiment.config.faults.join_timeout)
         experiment = prepare(keys | {"stream.clients": clients}, resumes=folder)
     runtime = Runtime(note=print, progress=lambda done, total, _: print(f"{done} of {total} rounds done"))
-    execute(experiment, folder, lambda job: rounds.serve(grid, job, with_tensorboard(job, runtime)))
+    execute(experiment, folder, lambda job: rounds.serve(grid, job, with_trackers(job, runtime)))
     print(f"Report: {folder / 'report.html'}")
 
 

@@ -61,9 +61,6 @@ def with_trackers(job: Job, runtime: Runtime) -> Runtime:
     return dataclasses.replace(runtime, progress=progress)
 
 
-with_tensorboard = with_trackers
-
-
 @contextmanager
 def tracking(folder: Path) -> Iterator[None]:
     """Closes the trackers of a run that stops before `conclude`."""

@@ -27,7 +27,7 @@ def serve(setup: Setup, grid: Grid, runtime: Runtime, after: Callable[[Job], Non
     """Run or resume the experiment on `grid`. `after` is called on the finished job, with its code still pinned."""
     with setup.pinned(), runner.opened(setup.experiment, setup.folder, setup.fresh, runtime.note) as job:
         if not runner.is_finished(job):
-            rounds.serve(grid, job, runner.with_tensorboard(job, runtime))
+            rounds.serve(grid, job, runner.with_trackers(job, runtime))
         runner.conclude(job)
         after(job)
 

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from hero_flwr.config.transfer import CONDITIONS
 from hero_flwr.reports import formats
 
-SECTIONS = ("codec.", "privacy.", "network.", "attack.", "aggregation.")
+SECTIONS = tuple(f"{section}." for section in CONDITIONS)
 BOUNDS = ("privacy.clip", "privacy.mean_clip", "privacy.sum_range")
 """These fit the size of what a method sends, so methods under one condition may differ in them."""
 NONE = "no condition"

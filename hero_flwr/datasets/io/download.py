@@ -5,7 +5,6 @@ so it is given one that resumes.
 """
 
 import http.client
-import os
 import shutil
 import sys
 import time
@@ -22,6 +21,7 @@ from rich.progress import DownloadColumn, Progress
 from hero_flwr import files
 from hero_flwr.datasets.base import Download, Reader
 from hero_flwr.errors import InputError
+from hero_flwr.offline import is_offline
 
 RETRIES = 2
 """At each address. A broken connection that brought new bytes does not count."""
@@ -47,7 +47,7 @@ def fetch(reader: Reader, folder: Path) -> Path:
     if not missing():
         return folder
     try:
-        if os.environ.get("HERO_OFFLINE", "0") not in ("", "0"):
+        if is_offline():
             raise OSError("HERO_OFFLINE is set")
         folder.mkdir(parents=True, exist_ok=True)
         staging = folder.with_name(folder.name + files.PARTIAL)

@@ -1,12 +1,12 @@
 """A pretrained model's files, from a folder or from the Hugging Face hub."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
 from hero_flwr.errors import InputError
+from hero_flwr.offline import is_offline
 
 
 def model_folder(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
@@ -17,7 +17,7 @@ def model_folder(name: str, revision: str | None, patterns: Sequence[str]) -> Pa
         raise InputError("There is no such folder. Name the one that `save_pretrained` wrote.")
     from huggingface_hub import snapshot_download
 
-    offline = os.environ.get("HERO_OFFLINE", "0") not in ("", "0")
+    offline = is_offline()
     try:
         return Path(snapshot_download(name, revision=revision, allow_patterns=list(patterns), local_files_only=offline))
     except Exception as error:  # the hub's client passes on the errors of its HTTP library

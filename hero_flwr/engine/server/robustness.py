@@ -83,7 +83,7 @@ def _combiners(job: Job) -> list[type]:
 
 
 def _is_ours(strategy: type) -> bool:
-    """By its file, since in a checkout the library's own modules may be imported by path, as a user's are."""
+    """By its file, since a library module that a config names by path is imported, as a user's are."""
     file = getattr(sys.modules.get(strategy.__module__), "__file__", None)
     return bool(file and Path(file).resolve().is_relative_to(Path(strategies.__file__).resolve().parent))
 

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping
 from typing import Any
 
+from hero_flwr import offline
 from hero_flwr.config import EngineSettings
 from hero_flwr.engine.server.tracking import TrackedRun, Tracker
 from hero_flwr.errors import InputError
@@ -23,7 +24,7 @@ class WeightsAndBiases(Tracker):
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
-        mode: Any = "offline" if os.environ.get("HERO_OFFLINE", "0") not in ("", "0") else wandb.setup().settings.mode
+        mode: Any = "offline" if offline.is_offline() else wandb.setup().settings.mode
         is_offline = mode in ("offline", "dryrun")
         for older in (run.folder / "wandb").glob("offline-run-*") if is_offline else ():
             shutil.rmtree(older)  # W&B cannot resume offline, so the run is written anew

@@ -2,8 +2,10 @@
 
 import numpy as np
 import torch
+from support import make_strategy, parcel
 from torch import nn
 
+from hero_flwr.carriers import Reply, Weights
 from hero_flwr.models import Model
 from hero_flwr.training.data import Batch
 
@@ -35,3 +37,12 @@ def network(seed, *first, inputs=3, classes=3):
 
 def batch(x, y):
     return Batch(x, y, torch.arange(len(y)))
+
+
+def server_step(method, **keys):
+    """How the server's model moves on the replies of three clients of unequal size."""
+    server = make_strategy(method, classes=3, **keys)
+    server._model, server.weights = network(0), Weights.of(network(0))
+    server.aggregate([Reply(k, 10 * k, parcel(weights=Weights.of(network(k)))) for k in (1, 2, 3)])
+    server.weights.load_into(model := network(0))
+    return digest(flat(model) - flat(network(0)))

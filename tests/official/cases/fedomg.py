@@ -1,8 +1,8 @@
-from official.cases._extended import digest, draw, flat, network
+from official.cases._extended import digest, draw, flat, network, server_step
 from official.comparison import Comparison
-from support import fit, make_client, make_strategy, parcel
+from support import fit, make_client
 
-from hero_flwr.carriers import Reply, Weights
+from hero_flwr.carriers import Weights
 
 SOURCE = "skydvn/FedOMG@ac53731 system/flcore/"
 X, Y = draw(0, 6, 3), [0, 1, 2, 0, 1, 1]
@@ -11,14 +11,6 @@ X, Y = draw(0, 6, 3), [0, 1, 2, 0, 1, 1]
 def client_step():
     model = network(0)
     fit(make_client("fedomg", X, Y, classes=3, model=model, train__epochs=2), {"weights": Weights.of(model)})
-    return digest(flat(model) - flat(network(0)))
-
-
-def server_step(**keys):
-    server = make_strategy("fedomg", classes=3, **keys)
-    server._model, server.weights = network(0), Weights.of(network(0))
-    server.aggregate([Reply(k, 10 * k, parcel(weights=Weights.of(network(k)))) for k in (1, 2, 3)])
-    server.weights.load_into(model := network(0))
     return digest(flat(model) - flat(network(0)))
 
 
@@ -33,13 +25,13 @@ COMPARISONS = [
         "The server's step from three clients of unequal size",
         SOURCE + "servers/server_OMG.py",
         official=[2.424803, -0.7264139, 3.466163, -1.931084],
-        ours=server_step,
+        ours=lambda: server_step("fedomg"),
     ),
     Comparison(
         "The server's step with the settings of the domain benchmark, and a longer search",
         SOURCE + "servers/server_OMG.py",
         official=[0.2482546, -0.07248706, 0.3507608, -0.1985876],
-        ours=lambda: server_step(method__kappa=0.5, method__server_lr=0.1, method__solver_steps=70),
+        ours=lambda: server_step("fedomg", method__kappa=0.5, method__server_lr=0.1, method__solver_steps=70),
         tolerance=1e-3,
         settings="method.kappa=0.5 method.server_lr=0.1 method.solver_steps=70",
     ),

@@ -1,9 +1,9 @@
 import torch
-from official.cases._extended import digest, draw, flat, network
+from official.cases._extended import digest, draw, flat, network, server_step
 from official.comparison import Comparison
-from support import fit, make_client, make_strategy, parcel
+from support import fit, make_client
 
-from hero_flwr.carriers import Reply, Weights
+from hero_flwr.carriers import Weights
 
 SOURCE = "chickbong221/FCL@f2dc209 system/flcore/"
 TASKS = [(draw(task, 6, 3), torch.tensor([2 * task, 2 * task + 1] * 3)) for task in range(3)]
@@ -15,14 +15,6 @@ def client_update(**keys):
     client.coresets = lambda: [make_client("stamp", *task).shard for task in TASKS[:2]]
     fit(client, {"weights": Weights.of(client.model)})
     return digest(flat(client.model) - flat(network(0, classes=6)))
-
-
-def server_step():
-    server = make_strategy("stamp", classes=3)
-    server._model, server.weights = network(0), Weights.of(network(0))
-    server.aggregate([Reply(k, 10 * k, parcel(weights=Weights.of(network(k)))) for k in (1, 2, 3)])
-    server.weights.load_into(model := network(0))
-    return digest(flat(model) - flat(network(0)))
 
 
 COMPARISONS = [
@@ -45,6 +37,6 @@ COMPARISONS = [
         "The server's step from three clients",
         SOURCE + "servers/serverstgm.py",
         official=[2.420497, -0.7198128, 3.449922, -1.930451],
-        ours=server_step,
+        ours=lambda: server_step("stamp"),
     ),
 ]
